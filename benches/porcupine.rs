@@ -4,7 +4,8 @@
 //! `cargo bench --bench porcupine -- MODEL FILE...` times the checks alone on histories of yours.
 //! The peer gets chaos's reader, and no failed operations or timed-out reads.
 
-#[path = "../tests/linearizability/simulate.rs"]
+#[path = "../tests/support/simulate.rs"]
+#[expect(dead_code, reason = "it also simulates other models")]
 mod simulate;
 
 use std::collections::BTreeMap;

@@ -1,10 +1,14 @@
 //! The readers: one history in every format, files as people save them, and bad input.
 
-use std::io::Write;
+#[path = "support/formats.rs"]
+mod formats;
+#[path = "support/simulate.rs"]
+mod simulate;
 
 use chaos::checker::{Budget, Models, Settings, Verdict};
 use chaos::history::{History, Outcome};
 use fastrand::Rng;
+use formats::{FORMATS, edn, gzip};
 use serde_json::{Value, json};
 
 const JSON_LINES: &str = r#"{"process":0,"type":"invoke","f":"write","value":1}
@@ -47,18 +51,6 @@ fn error(text: impl AsRef<[u8]>) -> String {
     History::from_bytes(text.as_ref()).unwrap_err().to_string()
 }
 
-fn edn(history: &History) -> String {
-    let mut out = Vec::new();
-    history.write_edn(&mut out).unwrap();
-    String::from_utf8(out).unwrap()
-}
-
-fn gzip(text: &str) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(text.as_bytes()).unwrap();
-    encoder.finish().unwrap()
-}
-
 fn as_array(lines: &str) -> Value {
     lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect()
 }
@@ -89,6 +81,25 @@ fn every_format_gives_the_same_history_however_it_was_saved() {
             assert_eq!((edn(&history).as_str(), history.notices()), (expected, &[][..]), "{text}");
         }
     }
+}
+
+#[test]
+fn every_model_passes_a_valid_history_in_every_format() {
+    let mut checked = 0;
+    for simulation in formats::simulations(3000) {
+        let lines = simulation.run();
+        for (format, bytes) in
+            FORMATS.iter().filter_map(|format| Some((format, formats::write(format, &lines)?)))
+        {
+            let history = read(bytes);
+            assert_eq!(history.counts(), read(&lines).counts());
+            let judgement =
+                Models::default().check(&history, &simulation.settings(), &Budget::default()).unwrap();
+            assert_eq!(judgement.verdict, Verdict::Valid, "{format}, {simulation:?}: {judgement:#?}");
+            checked += 1;
+        }
+    }
+    assert_eq!(checked, 8 * 5 + 1, "only a bank fits the Go chaos's format");
 }
 
 #[test]

@@ -115,6 +115,41 @@ fn initial_states_and_independent_keys() {
     }
 }
 
+/// From the value of an `initial` record, and the `f`, `key` and `value` of operations that succeed in turn.
+fn check_records(model: &str, initial: Value, ops: &[(&str, &str, Value)], budget: Budget) -> String {
+    let mut history = Builder::new();
+    history.record(json!({ "process": "nemesis", "type": "info", "f": "initial", "value": initial }));
+    for (f, key, value) in ops {
+        history.record(json!({ "process": 0, "type": "invoke", "f": f, "key": key })).ok(0, value);
+    }
+    let judged = Models::default().check(&history.finish().unwrap(), &Settings::new(model), &budget);
+    judged.map_or_else(|error| error.to_string(), |judgement| outcome(&judgement))
+}
+
+#[test]
+fn the_key_field_and_the_recorded_initial_state_count_as_in_every_model() {
+    for (model, initial, reads, expected) in [
+        ("counter", json!(5), [json!(6), json!(7)], "valid"),
+        ("counter", json!(0), [json!(3), json!(3)], "counter-too-high"),
+        ("set", json!([9]), [json!([9, 1]), json!([2, 9])], "valid"),
+        ("set", json!([]), [json!([]), json!([1, 2])], "lost-element garbage-read"),
+        ("set", json!([9]), [json!([1]), json!([2])], "lost-element"),
+    ] {
+        let [a, b] = reads;
+        let ops = [("add", "a", json!(1)), ("add", "b", json!(2)), ("read", "a", a), ("read", "b", b)];
+        assert_eq!(
+            check_records(model, initial.clone(), &ops, Budget::default()),
+            expected,
+            "{model} {ops:?}"
+        );
+        assert_eq!(check_records(model, initial, &ops, Budget::default().with_memory(100)), "unknown");
+    }
+    let read = [("txn", "a", json!([["r", "x", [1]]]))];
+    assert!(
+        check_records("list-append", json!({ "x": [1] }), &read, Budget::default()).contains("starts empty")
+    );
+}
+
 #[test]
 fn histories_of_another_kind_are_refused() {
     assert!(try_check("0 write 1", &Settings::new("set")).unwrap_err().contains("set has `add` and `read`"));

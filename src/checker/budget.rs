@@ -46,13 +46,13 @@ impl Budget {
 
     /// Whether a check that holds `bytes` may go on. It reads the clock, so ask every few thousand steps.
     pub fn allows(&self, bytes: u64) -> Result<(), Exhausted> {
-        if bytes > self.memory() {
-            Err(Exhausted::Memory(self.memory()))
-        } else if self.started.elapsed() >= self.timeout {
-            Err(Exhausted::Time(self.timeout))
-        } else {
-            Ok(())
-        }
+        self.holds(bytes)?;
+        if self.started.elapsed() < self.timeout { Ok(()) } else { Err(Exhausted::Time(self.timeout)) }
+    }
+
+    /// The same for a check whose work is linear, so that time is no reason to withhold its verdict.
+    pub(super) fn holds(&self, bytes: u64) -> Result<(), Exhausted> {
+        if bytes <= self.memory() { Ok(()) } else { Err(Exhausted::Memory(self.memory())) }
     }
 }
 

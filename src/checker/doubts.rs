@@ -9,7 +9,6 @@ const FAIR_TRIAL: u64 = 5;
 /// Turns a pass that proves too little into `unknown`, and adds what the history says of its run.
 pub(super) fn apply(history: &History, settings: &Settings, judgement: &mut Judgement) {
     let mut doubts = Vec::new();
-    let is_run = settings.final_reads || !history.notes().is_empty();
     if history.is_empty() {
         doubts.push("The history has no operations, so nothing was tested.".to_owned());
     } else if history.counts().ok == 0 {
@@ -19,7 +18,7 @@ pub(super) fn apply(history: &History, settings: &Settings, judgement: &mut Judg
             let sentence = format!("No `{f}` succeeded: {fail} failed and {info} timed out.");
             // To fail is a proper answer to a compare-and-set.
             let by_chance = fail + info < FAIR_TRIAL || f == "cas" && fail > 0;
-            if is_run || !by_chance { doubts.push(sentence) } else { judgement.notes.push(sentence) }
+            if is_run(history) || !by_chance { doubts.push(sentence) } else { judgement.notes.push(sentence) }
         }
     }
     let mut final_reads = None;
@@ -63,9 +62,14 @@ pub(super) fn apply(history: &History, settings: &Settings, judgement: &mut Judg
 
 /// A pass that rests on little. A run is meant to show more, but a history from elsewhere may be so by design.
 pub(super) fn thin_pass(history: &History, mut pass: Judgement, doubt: &str) -> Judgement {
-    if !history.notes().is_empty() {
+    if is_run(history) {
         return Judgement::unknown(doubt);
     }
     pass.notes.push(doubt.to_owned());
     pass
+}
+
+/// Only chaos writes notes. A run that was killed before its first one lacks its final reads too.
+fn is_run(history: &History) -> bool {
+    !history.notes().is_empty()
 }

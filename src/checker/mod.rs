@@ -5,6 +5,7 @@ mod consistency;
 mod doubts;
 mod isolation;
 mod judgement;
+mod keys;
 mod linear;
 mod models;
 mod settings;

@@ -43,11 +43,13 @@ impl Models {
         self.0.iter().map(|(name, (description, _))| (name.as_str(), description.as_str()))
     }
 
-    /// Judges `history` by the model that `settings` names.
+    /// Judges `history` by the model that `settings` names, from their initial state or else the history's.
     ///
     /// A pass becomes `unknown` if the history tested too little: if nothing succeeded, or a kind of
     /// operation never did, a fault did not take hold, the run noted a doubt, or the final reads are missing.
     pub fn check(&self, history: &History, settings: &Settings, budget: &Budget) -> Result<Judgement, Error> {
+        let initial = settings.initial.as_ref().or(history.initial()).cloned();
+        let settings = &Settings { initial, ..settings.clone() };
         let mut judgement = self.get(&settings.model)?.check(history, settings, budget)?;
         doubts::apply(history, settings, &mut judgement);
         Ok(judgement)

@@ -7,23 +7,14 @@ use chaos::history::{Builder, History};
 use serde_json::json;
 
 use crate::check;
-use crate::simulate::{ACCOUNTS, BALANCE, Simulation, Workload};
+use crate::simulate::{Simulation, Workload};
 
 /// The history passes, and fails once one late read is stale.
 fn assert_detects_a_stale_read(simulation: Simulation, least_time_outs: u64) {
-    let settings = match simulation.workload {
-        Workload::Register { keys, .. } => {
-            Settings { independent: keys > 0, ..Settings::new("cas-register") }
-        }
-        Workload::Bank { .. } => {
-            Settings { initial: Some(json!(vec![BALANCE; ACCOUNTS])), ..Settings::new("bank") }
-        }
-        Workload::Kv { .. } => Settings::new("kv"),
-    };
     for (stale_read, verdict) in [(false, Verdict::Valid), (true, Verdict::Invalid)] {
         let history = History::from_bytes(Simulation { stale_read, ..simulation }.run().as_bytes()).unwrap();
         assert!(history.counts().info >= least_time_outs, "{:?}", history.counts());
-        let judgement = check(&history, &settings);
+        let judgement = check(&history, &simulation.settings());
         assert_eq!(judgement.verdict, verdict, "{simulation:?}: {judgement:#?}");
         for anomaly in judgement.anomalies {
             assert!(anomaly.name.ends_with("-read") && anomaly.operations.len() <= 11, "{anomaly:#?}");

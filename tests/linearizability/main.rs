@@ -2,6 +2,8 @@
 
 mod long;
 mod models;
+#[path = "../support/simulate.rs"]
+#[expect(dead_code, reason = "it also simulates other models")]
 mod simulate;
 
 use chaos::checker::{Budget, Judgement, Models, Settings};

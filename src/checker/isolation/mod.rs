@@ -21,7 +21,7 @@ mod versions;
 use clap::ValueEnum;
 
 use super::doubts::thin_pass;
-use super::{Budget, Checker, Consistency, Exhausted, Judgement, Models, Settings};
+use super::{Budget, Checker, Consistency, Judgement, Models, Settings};
 use crate::history::{Error, History};
 use direct::Flaws;
 use explain::Narrator;
@@ -58,14 +58,12 @@ impl Checker for Datatype {
     fn check(&self, history: &History, settings: &Settings, budget: &Budget) -> Result<Judgement, Error> {
         if settings.independent || settings.initial.is_some() {
             return Err(Error::Settings(format!(
-                "{} takes neither --independent nor --initial: a transaction spans keys, and each key starts empty",
+                "{} takes neither --independent nor an initial state: a transaction spans keys, and each key starts empty",
                 settings.model
             )));
         }
         let txns = Transactions::parse(history, *self)?;
-        // The work is linear, so the time limit is never a reason to withhold a verdict.
-        if history.size() + txns.steps.len() as u64 * BYTES_PER_STEP > budget.memory() {
-            let limit = Exhausted::Memory(budget.memory());
+        if let Err(limit) = budget.holds(history.size() + txns.steps.len() as u64 * BYTES_PER_STEP) {
             return Ok(Judgement::unknown(format!("The transactions were not checked: {limit}.")));
         }
         Ok(judge(&txns, settings.consistency.unwrap_or_default()))

@@ -7,7 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::engine::{Role, Rules};
-use super::parts::{Finding, Object, Part, argument};
+use super::parts::{Finding, Object, Part};
+use crate::checker::keys::argument;
 use crate::history::{Error, Op, Outcome, Value};
 
 /// An object's behaviour when it serves one request at a time. Register it with

@@ -1,13 +1,13 @@
-//! Splits a history by key, checks the parts on all cores, and joins what they found.
+//! Checks the keys of a history on all cores, and joins what they found.
 
 use indexmap::IndexMap;
 use rayon::prelude::*;
-use rustc_hash::FxBuildHasher;
 
 use super::engine::{Conclusion, Meter, Pace, Rules, Timeline, search};
 use super::witness;
+use crate::checker::keys::{self, Key};
 use crate::checker::{Anomaly, Budget, Exhausted, Judgement, Settings};
-use crate::history::{Error, History, Op, Outcome, Value};
+use crate::history::{Error, History, Op, Value};
 
 /// With fewer operations, to start threads costs more than it saves.
 const WORTH_THREADS: usize = 5000;
@@ -62,22 +62,13 @@ impl<'h> Part<'h> {
     /// What `op` was called with, less its key.
     #[inline]
     pub fn argument(&self, op: Op<'h>) -> Value<'h> {
-        argument(op, self.independent)
+        keys::argument(op, self.independent)
     }
 
     /// What an `op` that succeeded returned, less its key.
     #[inline]
     pub fn result(&self, op: Op<'h>) -> Result<Value<'h>, Error> {
-        if !self.independent {
-            return Ok(op.result_value());
-        }
-        match (op.result_value().tuple(), op.call_value().tuple()) {
-            (Some([key, _]), Some([asked, _])) if key != asked => {
-                Err(op.reject(format!("its call has the key {asked}")))
-            }
-            (Some([_, result]), _) => Ok(result),
-            _ => Err(op.reject(PAIRS)),
-        }
+        keys::result(op, self.independent)
     }
 
     pub fn timeline<O>(
@@ -102,52 +93,6 @@ impl<'h> Part<'h> {
     }
 }
 
-const PAIRS: &str = "with --independent, every value is a pair of a key and a value";
-
-/// Some clients record a value only with the result.
-#[inline]
-pub fn argument(op: Op, independent: bool) -> Value {
-    let value = if op.call_value().is_null() { op.value() } else { op.call_value() };
-    if independent { value.tuple().map_or(Value::NULL, |[_, value]| value) } else { value }
-}
-
-type Key<'h> = (Option<Value<'h>>, Option<String>);
-
-/// The ids on each key; empty if the history has no keys.
-fn split<'h>(
-    object: &impl Object,
-    history: &'h History,
-    independent: bool,
-) -> Result<Vec<(Key<'h>, Vec<u32>)>, Error> {
-    let mut parts = IndexMap::<Key, Vec<u32>, FxBuildHasher>::default();
-    for op in history.ops() {
-        let key = match independent.then(|| op.call_value().tuple().or_else(|| op.value().tuple())) {
-            None => op.key(),
-            Some(Some([key, _])) => Some(key),
-            Some(None) if op.outcome() != Outcome::Ok && matches!(op.f(), "read" | "get") => continue,
-            Some(None) => return Err(op.reject(PAIRS)),
-        };
-        let key = (key, object.key(op, independent)?);
-        if parts.is_empty() {
-            if key == (None, None) {
-                continue;
-            }
-            if !independent && op.id() > 0 {
-                parts.insert((None, None), (0..op.id() as u32).collect());
-            }
-        }
-        parts.entry(key).or_default().push(op.id() as u32);
-    }
-    // Operations with no key would be checked apart from the keys that they touched.
-    let keyless = parts.iter().filter(|((key, _), _)| key.is_none()).flat_map(|(_, ids)| ids);
-    if parts.keys().any(|(key, _)| key.is_some())
-        && let Some(op) = keyless.map(|&id| history.op(id as usize)).find(|op| op.outcome() != Outcome::Fail)
-    {
-        return Err(op.reject("it has no `key`, though other operations have one"));
-    }
-    Ok(parts.into_iter().collect())
-}
-
 pub fn judge<O: Object>(
     object: &O,
     history: &History,
@@ -156,7 +101,7 @@ pub fn judge<O: Object>(
     pace: Pace,
 ) -> Result<Judgement, Error> {
     let independent = settings.independent;
-    let keys = split(object, history, independent)?;
+    let keys = keys::split(history, independent, |op| object.key(op, independent))?;
     let parallel = keys.len() > 1 && history.len() >= WORTH_THREADS;
     let threads = if parallel { rayon::current_num_threads().min(keys.len()) } else { 1 };
     let largest =
@@ -170,7 +115,7 @@ pub fn judge<O: Object>(
             history.len()
         )));
     }
-    let initial = settings.initial.as_ref().or(history.initial());
+    let initial = settings.initial.as_ref();
     let check = |ids, pace| {
         object.check(&Part {
             history,
@@ -204,11 +149,7 @@ pub fn judge<O: Object>(
 }
 
 fn conclude<O: Object>(history: &History, keys: &[(Key, Vec<u32>)], findings: Vec<Finding>) -> Judgement {
-    let on_key = |key: usize| match keys.get(key) {
-        Some(((_, Some(own)), _)) => format!("On key {own}: "),
-        Some(((Some(key), _), _)) => format!("On key {}: ", key.brief()),
-        _ => String::new(),
-    };
+    let on_key = |key: usize| keys.get(key).map(|(key, _)| key.preface()).unwrap_or_default();
     let mut kinds = IndexMap::<String, Anomaly>::new();
     let (mut undecided, mut invalid) = (Vec::new(), 0);
     for (key, finding) in findings.into_iter().enumerate() {

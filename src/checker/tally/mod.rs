@@ -5,6 +5,7 @@ mod set;
 
 use indexmap::IndexMap;
 
+use super::keys::{self, Key};
 use super::{Budget, Checker, Judgement, Models, Settings, Verdict};
 use crate::history::{Error, History, Op, Outcome, Value};
 
@@ -29,47 +30,54 @@ type Judge = for<'h> fn(&'h History, &Object<'h>, Value<'h>) -> Result<Judgement
 
 struct Tally(Judge);
 
+/// About what a check takes for each operation.
+const BYTES_PER_OP: u64 = 200;
+
 impl Checker for Tally {
-    fn check(&self, history: &History, settings: &Settings, _: &Budget) -> Result<Judgement, Error> {
+    fn check(&self, history: &History, settings: &Settings, budget: &Budget) -> Result<Judgement, Error> {
+        if let Err(why) = budget.holds(history.size() + history.len() as u64 * BYTES_PER_OP) {
+            return Ok(Judgement::unknown(format!("The operations were not checked: {why}.")));
+        }
         let mut buffer = Vec::new();
         let initial =
             settings.initial.as_ref().map_or(Value::NULL, |json| Value::from_json(json, &mut buffer));
-        let objects = split(history, settings)?;
-        let mut judgements = Vec::new();
-        for (key, object) in &objects {
-            judgements.push((*key, self.0(history, object, initial)?));
+        let keys = keys::split(history, settings.independent, |_| Ok(None))?;
+        if keys.is_empty() {
+            return self.0(history, &Object::new(history.ops(), settings)?, initial);
         }
-        Ok(match judgements.pop() {
-            None => Judgement::unknown("No add or read took effect, so nothing was tested."),
-            Some((_, only)) if !settings.independent => only,
-            Some(last) => merge(judgements.into_iter().chain([last])),
-        })
+        merge(keys.iter().map(|(key, ids)| {
+            let object = Object::new(ids.iter().map(|&id| history.op(id as usize)), settings)?;
+            Ok((key, self.0(history, &object, initial)?))
+        }))
     }
 }
 
-fn split<'h>(history: &'h History, settings: &Settings) -> Result<IndexMap<Value<'h>, Object<'h>>, Error> {
-    let mut objects: IndexMap<Value, Object> = IndexMap::new();
-    for op in history.ops() {
-        let (is_add, value) = match op.f() {
-            "add" => (true, op.call_value()),
-            "read" if op.outcome() == Outcome::Ok => (false, op.result_value()),
-            "read" => continue,
-            _ => return Err(op.reject(format!("{} has `add` and `read`", settings.model))),
-        };
-        let pair = if settings.independent { value.tuple() } else { Some([Value::NULL, value]) };
-        let [key, value] = pair.ok_or_else(|| op.reject("with --independent, each value is [key, value]"))?;
-        let object = objects.entry(key).or_default();
-        if is_add { &mut object.adds } else { &mut object.reads }.push((op, value));
+impl<'h> Object<'h> {
+    fn new(ops: impl Iterator<Item = Op<'h>>, settings: &Settings) -> Result<Self, Error> {
+        let mut object = Self::default();
+        for op in ops {
+            match op.f() {
+                "add" => object.adds.push((op, keys::argument(op, settings.independent))),
+                "read" if op.outcome() == Outcome::Ok => {
+                    object.reads.push((op, keys::result(op, settings.independent)?))
+                }
+                "read" => {}
+                _ => return Err(op.reject(format!("{} has `add` and `read`", settings.model))),
+            }
+        }
+        Ok(object)
     }
-    Ok(objects)
 }
 
 /// One judgement for all keys: the worst verdict, with the first witness of each kind.
-fn merge<'h>(judgements: impl Iterator<Item = (Value<'h>, Judgement)>) -> Judgement {
+fn merge<'h>(
+    judgements: impl Iterator<Item = Result<(&'h Key<'h>, Judgement), Error>>,
+) -> Result<Judgement, Error> {
     let (mut anomalies, mut doubt, mut notes) = (IndexMap::new(), None, Vec::new());
     let (mut keys, mut noted) = (0, 0);
-    for (key, judgement) in judgements {
-        let about = |text: &str| format!("Key {}: {text}", key.brief());
+    for judged in judgements {
+        let (key, judgement) = judged?;
+        let about = |text: &str| key.preface() + text;
         keys += 1;
         if judgement.verdict == Verdict::Unknown {
             doubt.get_or_insert_with(|| about(&judgement.summary));
@@ -92,7 +100,7 @@ fn merge<'h>(judgements: impl Iterator<Item = (Value<'h>, Judgement)>) -> Judgem
         Some(doubt) => Judgement::unknown(doubt),
         None => Judgement::valid(format!("Keys checked apart: {keys}; each is valid.")),
     };
-    Judgement { notes, ..judgement }
+    Ok(Judgement { notes, ..judgement })
 }
 
 /// When an operation is known to have taken effect by: the position of its `ok`, or else never.

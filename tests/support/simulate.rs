@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::fmt::Write;
 
+use chaos::checker::Settings;
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
@@ -12,6 +13,9 @@ pub const ACCOUNTS: usize = 5;
 pub const BALANCE: i64 = 1000;
 /// Time-outs come in bursts, as under a nemesis: in the first fifth of each period.
 const PERIOD: usize = 2000;
+/// The keys that transactions use at a time, and how many of them pass before the oldest key is retired.
+const LIVE_KEYS: usize = 10;
+const TXNS_PER_KEY: usize = 25;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Workload {
@@ -27,6 +31,14 @@ pub enum Workload {
     },
     Kv {
         keys: usize,
+    },
+    Mutex,
+    /// Reads are rare, since each holds the whole set.
+    Set,
+    Counter,
+    /// Transactions over lists or registers, whose keys go out of use one by one.
+    Txn {
+        lists: bool,
     },
 }
 
@@ -74,13 +86,35 @@ impl Simulation {
         Self { workload, ops, clients, time_outs, stale_read: false, seed: 1 }
     }
 
+    /// How the history is to be judged.
+    pub fn settings(&self) -> Settings {
+        match self.workload {
+            Workload::Register { keys, .. } => {
+                Settings { independent: keys > 0, ..Settings::new("cas-register") }
+            }
+            Workload::Bank { .. } => {
+                Settings { initial: Some(json!(vec![BALANCE; ACCOUNTS])), ..Settings::new("bank") }
+            }
+            Workload::Kv { .. } => Settings::new("kv"),
+            Workload::Mutex => Settings::new("mutex"),
+            Workload::Set => Settings::new("set"),
+            Workload::Counter => Settings::new("counter"),
+            Workload::Txn { lists } => Settings::new(if lists { "list-append" } else { "rw-register" }),
+        }
+    }
+
     /// The history as JSON lines.
     pub fn run(&self) -> String {
         let (rng, mut out) = (&mut Rng::with_seed(self.seed), String::new());
         let (keys, empty) = match self.workload {
             Workload::Register { keys, .. } => (keys.max(1), Value::Null),
             Workload::Kv { keys } => (keys, json!("")),
-            Workload::Bank { .. } => (1, Value::Null),
+            Workload::Bank { .. } | Workload::Mutex => (1, Value::Null),
+            Workload::Set => (1, json!([])),
+            Workload::Counter => (1, json!(0)),
+            Workload::Txn { lists } => {
+                (self.ops / TXNS_PER_KEY + LIVE_KEYS, if lists { json!([]) } else { Value::Null })
+            }
         };
         let mut store =
             Store { cells: vec![empty; keys], balances: [BALANCE; ACCOUNTS], versions: [0; ACCOUNTS] };
@@ -154,6 +188,20 @@ impl Simulation {
             (Workload::Kv { .. }, 0 | 1) => ("get", Value::Null),
             (Workload::Kv { .. }, 2) => ("put", json!(format!("{number};"))),
             (Workload::Kv { .. }, _) => ("append", json!(format!("{number};"))),
+            (Workload::Mutex, 0..3) => ("acquire", Value::Null),
+            (Workload::Mutex, _) => ("release", Value::Null),
+            (Workload::Set, _) if (number + 1) % (self.ops / 10) == 0 => ("read", Value::Null),
+            (Workload::Set, _) => ("add", json!(number)),
+            (Workload::Counter, 0..3) => ("read", Value::Null),
+            (Workload::Counter, _) => ("add", json!(rng.u8(1..=5))),
+            (Workload::Txn { lists }, _) => {
+                let steps =
+                    (0..rng.usize(1..=4)).map(|step| match number / TXNS_PER_KEY + rng.usize(..LIVE_KEYS) {
+                        key if rng.bool() => json!(["r", key, null]),
+                        key => json!([if lists { "append" } else { "w" }, key, 4 * number + step]),
+                    });
+                ("txn", steps.collect())
+            }
         };
         let timed_out = number % PERIOD < PERIOD / 5 && rng.f64() < 5.0 * self.time_outs;
         Op { process, f, key, value, timed_out, result: None, before: None }
@@ -196,6 +244,25 @@ impl Store {
             "write" | "put" => *cell = op.value.clone(),
             "append" => *cell = json!(format!("{}{}", cell.as_str()?, op.value.as_str()?)),
             "cas" if *cell == op.value[0] => *cell = op.value[1].clone(),
+            "acquire" | "release" if *cell != op.f && (op.f == "acquire" || !cell.is_null()) => {
+                *cell = json!(op.f)
+            }
+            "add" => match cell {
+                Value::Array(set) => set.push(op.value.clone()),
+                count => *count = json!(count.as_i64()? + op.value.as_i64()?),
+            },
+            "txn" => {
+                let mut steps = op.value.clone();
+                for step in steps.as_array_mut()? {
+                    let cell = &mut self.cells[step[1].as_u64()? as usize];
+                    match step[0].as_str()? {
+                        "r" => step[2] = cell.clone(),
+                        "w" => *cell = step[2].clone(),
+                        _ => cell.as_array_mut()?.push(step[2].clone()),
+                    }
+                }
+                return Some((steps, Value::Null));
+            }
             "transfer" => {
                 let [from, to, amount] =
                     ["from", "to", "amount"].map(|name| op.value[name].as_i64().unwrap());

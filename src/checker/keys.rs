@@ -1,0 +1,82 @@
+//! The objects of a history that are checked apart: by their `key` fields, or by the pairs of `--independent`.
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+use crate::history::{Error, History, Op, Outcome, Value};
+
+const PAIRS: &str = "with --independent, every value is a pair of a key and a value";
+
+#[derive(Default, PartialEq, Eq, Hash)]
+pub struct Key<'h> {
+    recorded: Option<Value<'h>>,
+    /// What a user's model makes of the request.
+    own: Option<String>,
+}
+
+impl Key<'_> {
+    /// The start of a sentence about it.
+    pub fn preface(&self) -> String {
+        let name = self.own.clone().or_else(|| self.recorded.map(Value::brief));
+        name.map(|name| format!("On key {name}: ")).unwrap_or_default()
+    }
+}
+
+/// The ids of the operations on each key; empty if the history has no keys.
+pub fn split<'h>(
+    history: &'h History,
+    independent: bool,
+    own_key: impl Fn(Op) -> Result<Option<String>, Error>,
+) -> Result<Vec<(Key<'h>, Vec<u32>)>, Error> {
+    let mut parts = IndexMap::<Key, Vec<u32>, FxBuildHasher>::default();
+    for op in history.ops() {
+        let recorded = match independent.then(|| op.call_value().tuple().or_else(|| op.value().tuple())) {
+            None => op.key(),
+            Some(Some([key, _])) => Some(key),
+            Some(None) if op.outcome() != Outcome::Ok && matches!(op.f(), "read" | "get") => continue,
+            Some(None) => return Err(op.reject(PAIRS)),
+        };
+        let key = Key { recorded, own: own_key(op)? };
+        if parts.is_empty() {
+            if key == Key::default() {
+                continue;
+            }
+            if !independent && op.id() > 0 {
+                parts.insert(Key::default(), (0..op.id() as u32).collect());
+            }
+        }
+        parts.entry(key).or_default().push(op.id() as u32);
+    }
+    // Operations with no key would be checked apart from the keys that they touched.
+    if parts.keys().any(|key| key.recorded.is_some()) {
+        let keyless = parts.iter().filter(|(key, _)| key.recorded.is_none()).flat_map(|(_, ids)| ids);
+        if let Some(op) = keyless.map(|&id| history.op(id as usize)).find(|op| op.outcome() != Outcome::Fail)
+        {
+            return Err(op.reject("it has no `key`, though other operations have one"));
+        }
+        parts.retain(|key, _| key.recorded.is_some());
+    }
+    Ok(parts.into_iter().collect())
+}
+
+/// What `op` was called with, less its key. Some clients record that only with the result.
+#[inline]
+pub fn argument(op: Op, independent: bool) -> Value {
+    let value = if op.call_value().is_null() { op.value() } else { op.call_value() };
+    if independent { value.tuple().map_or(Value::NULL, |[_, value]| value) } else { value }
+}
+
+/// What an `op` that succeeded returned, less its key.
+#[inline]
+pub fn result(op: Op, independent: bool) -> Result<Value, Error> {
+    if !independent {
+        return Ok(op.result_value());
+    }
+    match (op.result_value().tuple(), op.call_value().tuple()) {
+        (Some([key, _]), Some([asked, _])) if key != asked => {
+            Err(op.reject(format!("its call has the key {asked}")))
+        }
+        (Some([_, result]), _) => Ok(result),
+        _ => Err(op.reject(PAIRS)),
+    }
+}
