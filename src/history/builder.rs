@@ -29,7 +29,7 @@ pub struct Builder {
     pub(super) history: History,
     /// The entry that each process is waiting on.
     open: FxHashMap<u32, u32>,
-    scratch: Batch,
+    scratch: (Vec<u8>, Batch),
     error: Option<Error>,
 }
 
@@ -67,9 +67,7 @@ impl Builder {
 
     /// Adds anything that serializes as a line of a history. Use it to give `time`, `node` or `key`.
     pub fn record(&mut self, record: impl Serialize) -> &mut Self {
-        self.attempt(|batch| {
-            read::json_record(&serde_json::to_vec(&record).map_err(|error| error.to_string())?, batch)
-        })
+        self.attempt(record, read::json_record)
     }
 
     /// Takes the history out, and leaves the builder empty.
@@ -88,11 +86,11 @@ impl Builder {
     }
 
     fn add(&mut self, kind: Kind, process: u32, f: Option<&str>, value: impl Serialize) -> &mut Self {
-        self.attempt(|batch| {
+        self.attempt(value, |json, batch| {
             if process >= NAMED {
                 return Err(format!("process {process} is not below {NAMED}"));
             }
-            batch.tape.json(&serde_json::to_value(value).map_err(|error| error.to_string())?);
+            read::json_value(json, &mut batch.tape)?;
             batch.tape.tag(NULL);
             let f = f.map(|f| batch.names.number(f.as_bytes()));
             batch.records.push(Record::new(kind, process, f, 0));
@@ -100,14 +98,23 @@ impl Builder {
         })
     }
 
-    fn attempt(&mut self, fill: impl FnOnce(&mut Batch) -> Result<(), String>) -> &mut Self {
+    /// `fill` gets `content` as a line of JSON, so that memory and files give the same history.
+    fn attempt(
+        &mut self,
+        content: impl Serialize,
+        fill: impl FnOnce(&[u8], &mut Batch) -> Result<(), String>,
+    ) -> &mut Self {
         if self.error.is_none() {
-            let mut batch = std::mem::take(&mut self.scratch);
+            let (mut json, mut batch) = std::mem::take(&mut self.scratch);
+            json.clear();
             batch.clear();
             let line = self.history.records + 1;
-            let filled = fill(&mut batch).map_err(|problem| Error::at(line, problem));
+            let written = serde_json::to_writer(&mut json, &content).map_err(|error| error.to_string());
+            json.push(b'\n');
+            let filled =
+                written.and_then(|()| fill(&json, &mut batch)).map_err(|problem| Error::at(line, problem));
             self.error = filled.and_then(|()| self.append(&batch, line)).err();
-            self.scratch = batch;
+            self.scratch = (json, batch);
         }
         self
     }

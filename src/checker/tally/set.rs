@@ -42,9 +42,24 @@ impl Element<'_> {
     }
 }
 
+/// In the order of their adds.
+type Elements<'h> = IndexMap<Value<'h>, Element<'h>, FxBuildHasher>;
+
+/// Most reads list the elements nearly in that order, so a look at the `next` few saves a cache miss each.
+fn find<'e, 'h>(
+    elements: &'e mut Elements<'h>,
+    value: Value<'h>,
+    next: &mut usize,
+) -> Option<&'e mut Element<'h>> {
+    let near = (*next..elements.len().min(*next + 3)).find(|&at| elements.keys()[at] == value);
+    let at = near.or_else(|| elements.get_index_of(&value))?;
+    *next = at + 1;
+    Some(&mut elements[at])
+}
+
 struct Audit<'h> {
     history: &'h History,
-    elements: IndexMap<Value<'h>, Element<'h>, FxBuildHasher>,
+    elements: Elements<'h>,
     found: BTreeMap<Flaw, Anomaly>,
 }
 
@@ -108,7 +123,7 @@ impl<'h> Audit<'h> {
         if initial.items().is_none() && !initial.is_null() {
             return Err(Error::Settings("--initial of a set is a list of its elements".to_owned()));
         }
-        let mut elements: IndexMap<_, Element, _> = IndexMap::default();
+        let mut elements = Elements::with_capacity_and_hasher(set.adds.len(), FxBuildHasher);
         for &(add, value) in &set.adds {
             let element = elements.entry(value).or_default();
             if element.add.is_none_or(|first| first.outcome() == Outcome::Fail) {
@@ -144,9 +159,9 @@ impl<'h> Audit<'h> {
                 format!("returned {}, which is not a set", value.brief())
             });
         }
-        let ended = acknowledged(read);
+        let (ended, mut next) = (acknowledged(read), 0);
         for value in value.items().unwrap_or_default() {
-            let Some(element) = self.elements.get_mut(&value) else {
+            let Some(element) = find(&mut self.elements, value, &mut next) else {
                 self.report(Flaw::Garbage, read, None, || {
                     format!("has {}, which nobody added", value.brief())
                 });
@@ -178,9 +193,9 @@ impl<'h> Audit<'h> {
         let mut stale = 0;
         for &(read, value) in &set.reads {
             let is_final = finals.binary_search_by_key(&read.id(), |(read, _)| read.id()).is_ok();
-            let mut present = 0;
+            let (mut present, mut next) = (0, 0);
             for value in value.items().unwrap_or_default() {
-                if let Some(element) = self.elements.get_mut(&value)
+                if let Some(element) = find(&mut self.elements, value, &mut next)
                     && element.met.replace(read.id()) != Some(read.id())
                     && element.due() <= read.index()
                 {

@@ -18,6 +18,16 @@ pub enum Stop {
     Bad(Box<String>),
 }
 
+impl Stop {
+    /// For a text that has no more to come.
+    pub fn problem(self) -> String {
+        match self {
+            Self::Bad(problem) => *problem,
+            Self::Short => "the line ends within its operation".to_owned(),
+        }
+    }
+}
+
 pub type Parse<T = ()> = Result<T, Stop>;
 
 #[cold]

@@ -1,3 +1,5 @@
+//! JSON, as the syntax of a record.
+
 use std::borrow::Cow;
 
 use super::cursor::{Cursor, Parse, Stop, deeper};

@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 use memchr::memchr;
 
-use super::cursor::{Cursor, Parse, Stop, bad};
+use super::cursor::{Cursor, Parse, bad};
 use super::edn::Edn;
 use super::record::{Parsed, Syntax, parse_kind, parse_name, parse_process};
 use crate::history::batch::{Batch, Record};
@@ -27,10 +27,7 @@ pub fn parse_all(text: &[u8], last: bool, batch: &mut Batch) -> Parsed {
         if let Err(stop) = step {
             batch.tape.0.truncate(at);
             // With no line end, what does not parse was cut short.
-            parsed.problem = end.map(|_| match stop {
-                Stop::Bad(problem) => (parsed.length, *problem),
-                Stop::Short => (parsed.length, "the line ends within its operation".to_owned()),
-            });
+            parsed.problem = end.map(|_| (parsed.length, stop.problem()));
             break;
         }
         parsed.length += end.map_or(rest.len(), |end| end + 1);

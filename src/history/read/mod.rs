@@ -16,10 +16,11 @@ use std::sync::{Condvar, Mutex};
 use memchr::{memchr, memchr_iter};
 
 use super::batch::Batch;
+use super::tape::Tape;
 use super::{Builder, Error, History};
 use chunks::Chunks;
 use cursor::{Cursor, Stop};
-use record::Parsed;
+use record::{Parsed, Syntax};
 
 /// The most bytes in one record, or one line of a log.
 const MAX_RECORD: usize = 64 << 20;
@@ -51,12 +52,12 @@ impl History {
 
 /// Adds one JSON object to `batch`.
 pub(super) fn json_record(text: &[u8], batch: &mut Batch) -> Result<(), String> {
-    record::parse::<json::Json>(&mut Cursor::new(text), batch, &mut Default::default()).map_err(|stop| {
-        match stop {
-            Stop::Bad(problem) => *problem,
-            Stop::Short => "the record is incomplete".to_owned(),
-        }
-    })
+    record::parse::<json::Json>(&mut Cursor::new(text), batch, &mut Tape::default()).map_err(Stop::problem)
+}
+
+/// Adds one JSON value to `tape`.
+pub(super) fn json_value(text: &[u8], tape: &mut Tape) -> Result<(), String> {
+    json::Json::value(&mut Cursor::new(text), tape, 0).map_err(Stop::problem)
 }
 
 #[derive(Clone, Copy, PartialEq)]
