@@ -168,7 +168,7 @@ pub struct Count<const MIN: usize, const MAX: usize>(pub usize);
 impl<'de, const MIN: usize, const MAX: usize> Deserialize<'de> for Count<MIN, MAX> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Text(text) = Text::deserialize(deserializer)?;
-        match text.parse() {
+        match text.replace('_', "").parse() {
             Ok(count) if (MIN..=MAX).contains(&count) => Ok(Self(count)),
             _ => Err(D::Error::custom(format!("`{text}` is not a whole number from {MIN} to {MAX}"))),
         }

@@ -6,6 +6,8 @@ use serde_json::Value;
 use super::yaml::{Content, Yaml};
 use super::{MAX_TESTS, Mistake};
 
+const MAX_DEPTH: usize = 20;
+
 /// Each combination, with what it adds to the test's name.
 pub fn expand(test: Yaml) -> Result<Vec<(Yaml, String)>, Mistake> {
     let Some(Yaml { content: Content::Map(axes), line }) = test.get("matrix").cloned() else {
@@ -18,6 +20,9 @@ pub fn expand(test: Yaml) -> Result<Vec<(Yaml, String)>, Mistake> {
                 axis.line,
                 format!("`{path}` in a matrix needs a list of values to try"),
             ));
+        }
+        if path.split('.').count() > MAX_DEPTH {
+            return Err(Mistake::new(axis.line, format!("this path is past the limit of {MAX_DEPTH} keys")));
         }
         if combinations.len() * axis.items().len() > MAX_TESTS {
             return Err(Mistake::new(

@@ -10,7 +10,6 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use bstr::ByteSlice;
 use serde_json::Value;
 
 use crate::options::{Count, Span};
@@ -73,26 +72,10 @@ pub fn parse(
     overrides: Overrides,
     registry: &Registry,
 ) -> Result<Vec<Test>> {
-    let file = Yaml::parse(text).map_err(|error| {
-        let line = error.location().map_or(1, |location| location.line().max(1));
-        // The parser blames the line before.
-        let tabbed = text
-            .split(|byte| *byte == b'\n')
-            .position(|line| line.trim_start_with(|char| char == ' ').starts_with(b"\t"));
-        match tabbed.filter(|_| error.to_string().contains("tab")) {
-            Some(index) => {
-                anyhow!("{origin}:{}: this is not valid YAML: indent with spaces, not tabs", index + 1)
-            }
-            None if text.lines().nth(line as usize - 1).is_some_and(|line| line.contains_str(": {{")) => {
-                anyhow!(
-                    "{origin}:{line}: this is not valid YAML: put quotes around a value that starts with {{{{"
-                )
-            }
-            None => anyhow!("{origin}:{line}: this is not valid YAML: {error}"),
-        }
-    })?;
     let reader = Reader { folder, overrides, registry };
-    reader.tests(&file).map_err(|Mistake { line, message }| anyhow!("{origin}:{}: {message}", line.max(1)))
+    Yaml::parse(text)
+        .and_then(|file| reader.tests(&file))
+        .map_err(|Mistake { line, message }| anyhow!("{origin}:{}: {message}", line.max(1)))
 }
 
 struct Reader<'a> {

@@ -2,12 +2,18 @@
 
 use std::fmt;
 
+use bstr::ByteSlice;
 use indexmap::IndexMap;
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_path_to_error::Segment;
 use serde_saphyr::Spanned;
+
+use super::Mistake;
+
+/// Any value may be meant as text, which a number must not change.
+const AMBIGUOUS: &str = "a value like 0600, 3.10, 1e5 or 0x1F would lose its spelling as a number; write the number plainly, or put the value in quotes to keep it as it is";
 
 #[derive(Clone, Debug)]
 pub struct Yaml {
@@ -24,10 +30,10 @@ pub enum Content {
 }
 
 impl Yaml {
-    pub fn parse(text: &[u8]) -> Result<Self, serde_saphyr::Error> {
+    pub(super) fn parse(text: &[u8]) -> Result<Self, Mistake> {
         // No snippet, since a line may hold a secret. And `off` stays a word, as databases want it.
-        let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
-        serde_saphyr::from_reader_with_options(text, options)
+        let options = serde_saphyr::options! { strict_booleans: true, allow_numeric_underscores: false, with_snippet: false };
+        serde_saphyr::from_reader_with_options(text, options).map_err(|error| explain(&error, text))
     }
 
     pub fn to_json(&self) -> Value {
@@ -69,9 +75,31 @@ impl Yaml {
     }
 }
 
+/// The parser's complaint, or the likely cause of it.
+fn explain(error: &serde_saphyr::Error, text: &[u8]) -> Mistake {
+    let line = error.location().map_or(1, |location| location.line().max(1));
+    // The parser blames the line before.
+    let tabbed = text.lines().position(|line| line.trim_start_with(|char| char == ' ').starts_with(b"\t"));
+    let is_template = text.lines().nth(line as usize - 1).is_some_and(|line| line.contains_str(": {{"));
+    let (line, cause) = match tabbed {
+        _ if error.to_string().contains(AMBIGUOUS) => return Mistake::new(line, AMBIGUOUS),
+        Some(index) if error.to_string().contains("tab") => {
+            (index as u64 + 1, "indent with spaces, not tabs".to_owned())
+        }
+        _ if is_template => (line, "put quotes around a value that starts with {{".to_owned()),
+        _ => (line, error.to_string()),
+    };
+    Mistake::new(line, format!("this is not valid YAML: {cause}"))
+}
+
 impl<'de> Deserialize<'de> for Yaml {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let content = Spanned::<Content>::deserialize(deserializer)?;
+        if let Content::Scalar(Value::Number(number)) = &content.value
+            && number.to_string().len() as u64 != content.defined.span().len()
+        {
+            return Err(D::Error::custom(AMBIGUOUS));
+        }
         Ok(Self { line: content.referenced.line(), content: content.value })
     }
 }

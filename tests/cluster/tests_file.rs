@@ -74,6 +74,26 @@ fn a_mistake_gets_its_line_its_cause_and_the_choices() {
 }
 
 #[test]
+fn a_number_never_changes_what_was_typed() {
+    let named =
+        |name: &str| list_tests(format!("{TOP}  - workload: set\n    rate: 10_000\n    name: {name}\n"));
+    for name in ["0600", "3.10", "1e5", "0x1F", "+5", ".5", "00"] {
+        named(name).says("tests.yaml:6: a value like 0600").says("in quotes");
+    }
+    for (typed, name) in [
+        ("'0600'", "0600"),
+        ("3.1", "3.1"),
+        ("1.0", "1.0"),
+        ("-7", "-7"),
+        ("1_0", "1_0"),
+        ("&a 5 # five", "5"),
+    ] {
+        named(typed).says(&format!("choose from {name}\n"));
+    }
+    list_tests(format!("{TOP}  - {{workload: set, clients: &n 12, name: *n}}")).says("choose from 12\n");
+}
+
+#[test]
 fn a_matrix_names_each_combination() {
     let matrix = "  - name: m
     matrix:
@@ -113,6 +133,8 @@ fn what_is_past_a_limit_is_refused() {
     let axis = format!("{:?}", Vec::from_iter(1..=40));
     list_tests(format!("{TOP}  - {{workload: set, matrix: {{clients: {axis}, rate: {axis}}}}}"))
         .says("limit of 1000 tests");
+    list_tests(format!("{TOP}  - matrix:\n      ? {}a\n      : [1]", "a.".repeat(300_000)))
+        .says("limit of 20 keys");
 }
 
 #[test]
