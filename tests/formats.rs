@@ -134,6 +134,14 @@ fn a_last_line_cut_anywhere_is_dropped_with_a_notice() {
 }
 
 #[test]
+fn a_process_is_the_same_however_its_number_is_written() {
+    for (call, result) in [("4", r#""4""#), (r#""04""#, "4.0"), ("-1", r#""-1""#)] {
+        let text = format!(r#"{{"process":{call},"type":"invoke"}} {{"process":{result},"type":"ok"}}"#);
+        assert_eq!(read(text).counts().ok, 1);
+    }
+}
+
+#[test]
 fn junk_is_refused_with_its_line() {
     let call = r#"{"process":0,"type":"invoke","f":"read"}"#;
     for (line, expected) in [

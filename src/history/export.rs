@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::builder::NEMESIS;
 use super::fault::INITIAL;
-use super::op::{Mark, NAMED};
+use super::op::Mark;
 use super::tape::{BIG, FLOAT, HEADER, SET};
 use super::{History, Outcome, Value};
 
@@ -77,7 +77,7 @@ impl History {
         }
         write!(out, ", :type :{kind}, :process ")?;
         match self.process_name(process) {
-            name if process & NAMED == 0 || name.parse::<i64>().is_ok() => out.extend(name.bytes()),
+            name if name.parse::<i64>().is_ok() => out.extend(name.bytes()),
             name => keyword(out, &name),
         }
         if !f.is_empty() {

@@ -150,7 +150,10 @@ pub fn parse_process<S: Syntax>(cursor: &mut Cursor, batch: &mut Batch) -> Parse
         return Ok(process(number as i64, batch));
     }
     match parse_name::<S>(cursor, batch)? {
-        Some(name) => Ok(NAMED | name),
+        // `"4"` and `4.0` are the process 4.
+        Some(name) => {
+            Ok(batch.names.name(name).parse().map_or(NAMED | name, |number| process(number, batch)))
+        }
         None => bad("the `process` is null; give it the number of its client"),
     }
 }
