@@ -178,7 +178,7 @@ impl Db for Tidb {
 
     async fn leaders(&self, cluster: &Cluster, process: Option<&str>) -> Result<Vec<Node>> {
         Ok(vec![match process {
-            Some("tikv") => pd::leader_of_newest_region(cluster).await?,
+            Some("tikv") => pd::leader_of_newest_table(cluster).await?,
             _ => pd::leader(cluster).await?,
         }])
     }

@@ -32,9 +32,9 @@ pub struct Region {
     pub peers: Vec<Peer>,
     #[serde(default)]
     pub leader: Option<Peer>,
-    /// Empty for the last region.
+    /// In hex, and empty for the first region.
     #[serde(default)]
-    end_key: String,
+    start_key: String,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -107,13 +107,40 @@ pub async fn fully_replicated(cluster: &Cluster, replicas: usize) -> Result<()> 
     Ok(())
 }
 
-/// Tables follow each other in the order of their creation, so the last region is the workload's.
-pub async fn leader_of_newest_region(cluster: &Cluster) -> Result<Node> {
-    let last = regions(cluster).await?.into_iter().find(|region| region.end_key.is_empty());
+/// Tables follow each other in the order of their creation, so the last is the workload's.
+fn end_of_newest_table(regions: Vec<Region>) -> Option<Region> {
+    // TiDB 8 keeps some tables of its own from here on, and its PD splits off keyspaces after those.
+    const RESERVED: &str = "748000FF";
+    let ordinary = regions.into_iter().filter(|region| region.start_key.as_str() < RESERVED);
+    ordinary.max_by(|a, b| a.start_key.cmp(&b.start_key))
+}
+
+pub async fn leader_of_newest_table(cluster: &Cluster) -> Result<Node> {
+    let last = end_of_newest_table(regions(cluster).await?);
     let leader = last.and_then(|region| region.leader).unwrap_or_default().store_id;
     let mut stores = stores(cluster).await?.into_iter();
     let (node, _) = stores
         .find(|(_, store)| store.as_ref().is_some_and(|store| store.id == leader))
         .context("the region has no leader")?;
     Ok(node.clone())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_newest_table_is_not_in_the_last_region_of_8_5() {
+        let regions = json!([
+            { "id": 1, "start_key": "", "leader": { "role_name": "" } },
+            { "id": 2, "start_key": "7200000100000000FB" },
+            { "id": 4, "start_key": "7480000000000000FF7000000000000000F8" },
+            { "id": 3, "start_key": "7480000000000000FF6E00000000000000F8" },
+            { "id": 5, "start_key": "748000FFFFFFFFFFFFF800000000000000F8" },
+            { "id": 6, "start_key": "7800000100000000FB" },
+        ]);
+        assert_eq!(end_of_newest_table(Vec::deserialize(regions).unwrap()).unwrap().id, 4);
+    }
 }
