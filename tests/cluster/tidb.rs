@@ -3,6 +3,13 @@
 
 use crate::harness::{Project, repository};
 
+fn add_stand_ins(project: &Project) {
+    let stand_in = std::fs::read(repository("tests/stand-ins/tidb.py")).unwrap();
+    for server in ["pd", "tikv", "tidb"] {
+        project.write(&format!("servers/{server}-server"), &stand_in);
+    }
+}
+
 #[test]
 fn installs_starts_breaks_and_recovers_all_three_servers() {
     let project = Project::new(
@@ -27,12 +34,7 @@ tests:
         Some(folder) => {
             std::os::unix::fs::symlink(repository("").join(folder), project.path("servers")).unwrap()
         }
-        None => {
-            let stand_in = std::fs::read(repository("tests/stand-ins/tidb.py")).unwrap();
-            for server in ["pd", "tikv", "tidb"] {
-                project.write(&format!("servers/{server}-server"), &stand_in);
-            }
-        }
+        None => add_stand_ins(&project),
     }
     project.chaos(&["run", "tests.yaml"]).exits(0);
 
@@ -48,4 +50,13 @@ tests:
         assert_eq!(test["check"]["consistency"], "read-committed");
         assert!(project.read("store/latest/append/n1/tidb.log").contains("tidb_disable_txn_auto_retry = 1"));
     }
+}
+
+#[test]
+fn retries_that_the_server_ignores_are_refused() {
+    let project = Project::new(
+        "{nodes: {lab: 1}, db: {tidb: {from: servers, auto-retry: true}}, tests: [{workload: list-append}]}",
+    );
+    add_stand_ins(&project);
+    project.chaos(&["run", "tests.yaml"]).exits(255).says("remove `auto-retry`");
 }

@@ -141,7 +141,7 @@ def translate(query: bytes) -> bytes:
     if query == b"SELECT @@tidb_txn_mode":
         return b"SELECT 'pessimistic'"
     if query == b"SELECT @@tidb_disable_txn_auto_retry":
-        return b"SELECT 1"
+        return b"SELECT 1"  # As in 8.5, whatever it was set to.
     if query.startswith(b"SET tidb_"):
         print(query.decode(), flush=True)
         return b"DO 0"
@@ -150,7 +150,9 @@ def translate(query: bytes) -> bytes:
 
 def tidb() -> None:
     flags = parse_flags("-P", "--status", "--host", "--advertise-address", "--store", "--path", "--log-slow-query")
-    read_config(flags["config"])
+    config = read_config(flags["config"])
+    assert config["socket"] == "", "2.1 would listen there alone, and 8.5 has one in /tmp by default"
+    assert config["temp-dir"].startswith("/opt/chaos/"), "8.5 would leave files in /tmp"
     assert flags["store"] == "tikv", "this would be a private database"
     assert os.environ["TZ"] == "UTC", "TiKV may not know the time zone"
     pds = flags["path"].split(",")

@@ -117,8 +117,14 @@ impl Server {
                 "raftstore.pd-store-heartbeat-tick-interval": "2s",
                 "raftstore.hibernate-regions": false,
             }),
-            // A CREATE TABLE waits two leases for a server that has missed it.
-            Self::Tidb => json!({ "split-table": true, "lease": "5s" }),
+            Self::Tidb => json!({
+                "split-table": true,
+                // A CREATE TABLE waits two leases for a server that has missed it.
+                "lease": "5s",
+                // Or 8.5 puts these two into /tmp, whatever TMPDIR says.
+                "socket": "",
+                "temp-dir": format!("{DATA}/tidb"),
+            }),
         };
         let ours = ours.as_object().into_iter().flatten();
         toml(ours.chain(settings.into_iter().flatten()))

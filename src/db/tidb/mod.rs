@@ -38,7 +38,7 @@ pub struct Tidb {
     isolation: Option<Isolation>,
     /// Whether reads in a transaction are FOR UPDATE. Default: only a transfer's.
     locking_reads: Option<bool>,
-    /// Replay optimistic transactions that conflict, as 2.1 does by default. It breaks snapshot isolation.
+    /// Replay optimistic transactions that conflict, as 2.1 does by default and 8 cannot. It breaks snapshot isolation.
     auto_retry: bool,
     /// SQL to run on each new connection.
     session: List<Text>,
@@ -72,24 +72,10 @@ impl Tidb {
     /// A connection as the clients have it.
     async fn open(&self, node: &Node) -> Result<Connection> {
         let mut connection = Connection::open(&login(node)).await?;
-        // Releases without this variable are always optimistic.
         if let Some(mode) = self.mode {
-            match (variable(&mut connection, "tidb_txn_mode").await?, mode) {
-                (Some(_), Mode::Optimistic) => connection.execute("SET tidb_txn_mode = 'optimistic'").await?,
-                (Some(_), Mode::Pessimistic) => {
-                    connection.execute("SET tidb_txn_mode = 'pessimistic'").await?
-                }
-                (None, Mode::Optimistic) => {}
-                (None, Mode::Pessimistic) => bail!("this TiDB has no pessimistic mode; remove `mode`"),
-            }
+            set_mode(&mut connection, mode).await?;
         }
-        let retries = match self.auto_retry {
-            true => "SET tidb_disable_txn_auto_retry = 0, tidb_retry_limit = 10",
-            false => "SET tidb_disable_txn_auto_retry = 1, tidb_retry_limit = 0",
-        };
-        if variable(&mut connection, "tidb_disable_txn_auto_retry").await?.is_some() {
-            connection.execute(retries).await?;
-        }
+        set_auto_retry(&mut connection, self.auto_retry).await?;
         let statements = strings(&self.session.0);
         connection
             .configured(&Session { isolation: self.isolation, locking_reads: self.locking_reads, statements })
@@ -100,6 +86,34 @@ impl Tidb {
 fn login(node: &Node) -> Login {
     let (host, user, database) = (node.client_address().to_owned(), "root".to_owned(), "test".to_owned());
     Login { dialect: Dialect::Mysql, host, port: SQL_PORT, user, password: None, database }
+}
+
+async fn set_mode(connection: &mut Connection, mode: Mode) -> Result<()> {
+    // Releases without this variable are always optimistic.
+    match (variable(connection, "tidb_txn_mode").await?, mode) {
+        (Some(_), Mode::Optimistic) => connection.execute("SET tidb_txn_mode = 'optimistic'").await,
+        (Some(_), Mode::Pessimistic) => connection.execute("SET tidb_txn_mode = 'pessimistic'").await,
+        (None, Mode::Optimistic) => Ok(()),
+        (None, Mode::Pessimistic) => bail!("this TiDB has no pessimistic mode; remove `mode`"),
+    }
+}
+
+async fn set_auto_retry(connection: &mut Connection, wanted: bool) -> Result<()> {
+    const DISABLE: &str = "tidb_disable_txn_auto_retry";
+    let (disable, limit) = if wanted { (0, 10) } else { (1, 0) };
+    if variable(connection, DISABLE).await?.is_some() {
+        connection.execute(&format!("SET {DISABLE} = {disable}, tidb_retry_limit = {limit}")).await?;
+    }
+    // TiDB 8 takes the statement, warns, and changes nothing.
+    ensure!(
+        !wanted || is_off(connection, DISABLE).await?,
+        "this TiDB cannot replay transactions; remove `auto-retry`"
+    );
+    Ok(())
+}
+
+async fn is_off(connection: &mut Connection, name: &str) -> Result<bool> {
+    Ok(matches!(variable(connection, name).await?.as_deref(), Some("0" | "OFF")))
 }
 
 /// `None` if this release has no such variable.
@@ -194,10 +208,9 @@ impl Db for Tidb {
             variable(&mut connection, "tidb_txn_mode").await?.as_deref() == Some("pessimistic");
         let is_read_committed =
             variable(&mut connection, "tx_isolation").await?.as_deref() == Some("READ-COMMITTED");
-        let is_causal_only = variable(&mut connection, "tidb_guarantee_linearizability").await?;
-        let snapshot = match is_causal_only.as_deref() {
-            Some("0" | "OFF") => Consistency::SnapshotIsolation,
-            _ => Consistency::StrongSnapshotIsolation,
+        let snapshot = match is_off(&mut connection, "tidb_guarantee_linearizability").await? {
+            true => Consistency::SnapshotIsolation,
+            false => Consistency::StrongSnapshotIsolation,
         };
         Ok(if is_read_committed {
             Consistency::ReadCommitted.into()
