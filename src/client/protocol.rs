@@ -110,19 +110,14 @@ impl Sql {
             Dialect::Mysql => (3306, "root", "test"),
             Dialect::Postgres => (5432, "postgres", "postgres"),
         };
-        let or =
-            |given: &Option<Text>, default: &str| given.as_ref().map_or(default.to_owned(), Text::to_string);
-        let login = Login {
-            dialect,
-            host: node.client_address().to_owned(),
-            port: self.port.of(cluster, node, port)?,
-            user: or(&self.user, user),
-            password: self.password()?,
-            database: or(&self.database, database),
-        };
-        let statements = self.session.0.iter().map(Text::to_string).collect();
+        let user = self.user.as_ref().map_or(user, |user| &user.0);
+        let database = self.database.as_ref().map_or(database, |database| &database.0);
+        let login =
+            Login::new(dialect, node.client_address(), self.port.of(cluster, node, port)?, user, database);
+        let login = Login { password: self.password()?, ..login };
+        let statements = &self.session.0;
         let session = Session { isolation: self.isolation, locking_reads: self.locking_reads, statements };
-        Connection::open(&login).await?.configured(&session).await
+        Connection::open(&login).await?.configured(session).await
     }
 
     /// What every server that speaks `dialect` means by the name of the session's level.

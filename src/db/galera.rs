@@ -71,15 +71,14 @@ wsrep_sst_method=rsync
     }
 
     async fn open(&self, node: &Node) -> Result<Connection> {
-        let statements = strings(&self.session.0);
+        let statements = &self.session.0;
         let session = Session { isolation: self.isolation, locking_reads: self.locking_reads, statements };
-        open_plain(node).await?.configured(&session).await
+        open_plain(node).await?.configured(session).await
     }
 }
 
 async fn open_plain(node: &Node) -> Result<Connection> {
-    let (host, user, database) = (node.client_address().to_owned(), "chaos".to_owned(), "chaos".to_owned());
-    let login = Login { dialect: Dialect::Mysql, host, port: PORT, user, password: None, database };
+    let login = Login::new(Dialect::Mysql, node.client_address(), PORT, "chaos", "chaos");
     Connection::open(&login).await.map_err(|error| error.context(node.name().to_owned()))
 }
 

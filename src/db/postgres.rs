@@ -95,16 +95,14 @@ impl Postgres {
             Isolation::Serializable if node.index() > 0 => Isolation::RepeatableRead,
             level => level,
         };
-        let statements = strings(&self.session.0);
+        let statements = &self.session.0;
         let session = Session { isolation: Some(isolation), locking_reads: self.locking_reads, statements };
-        open_plain(node).await?.configured(&session).await
+        open_plain(node).await?.configured(session).await
     }
 }
 
 async fn open_plain(node: &Node) -> Result<Connection> {
-    let (host, user, database) =
-        (node.client_address().to_owned(), "chaos".to_owned(), "postgres".to_owned());
-    let login = Login { dialect: Dialect::Postgres, host, port: PORT, user, password: None, database };
+    let login = Login::new(Dialect::Postgres, node.client_address(), PORT, "chaos", "postgres");
     Connection::open(&login).await.map_err(|error| error.context(node.name().to_owned()))
 }
 

@@ -2,10 +2,11 @@
 
 use anyhow::{Context, Result};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::{mysql, postgres};
 use crate::client::Failure;
+use crate::options::Text;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {
@@ -36,7 +37,7 @@ impl Dialect {
 }
 
 /// A level as SQL names it, which says little about what it gives.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Isolation {
     ReadUncommitted,
@@ -46,7 +47,6 @@ pub enum Isolation {
 }
 
 /// Where and as whom to connect.
-#[derive(Clone)]
 pub struct Login {
     pub dialect: Dialect,
     pub host: String,
@@ -56,13 +56,27 @@ pub struct Login {
     pub database: String,
 }
 
+impl Login {
+    /// With no password.
+    pub fn new(dialect: Dialect, host: &str, port: u16, user: &str, database: &str) -> Self {
+        Self {
+            dialect,
+            host: host.into(),
+            port,
+            user: user.into(),
+            password: None,
+            database: database.into(),
+        }
+    }
+}
+
 /// How a connection is set up and used.
-pub struct Session {
+pub struct Session<'a> {
     pub isolation: Option<Isolation>,
     /// Whether reads in a transaction are `FOR UPDATE`. Left open, only a transfer's are.
     pub locking_reads: Option<bool>,
     /// Run on each new connection, after the isolation level is set.
-    pub statements: Vec<String>,
+    pub statements: &'a [Text],
 }
 
 /// What a statement returned, all as text. NULL is empty.
@@ -93,9 +107,13 @@ impl Connection {
         Ok(Self { wire, dialect: login.dialect, locking_reads: None })
     }
 
-    pub async fn configured(mut self, session: &Session) -> Result<Self> {
+    pub async fn configured(mut self, session: Session<'_>) -> Result<Self> {
+        // On a server whose default is otherwise, a single write would be acknowledged and never committed.
+        if self.dialect == Dialect::Mysql {
+            self.execute("SET autocommit = 1").await?;
+        }
         let isolation = session.isolation.map(|level| self.dialect.set_isolation(level));
-        for statement in isolation.iter().chain(&session.statements) {
+        for statement in isolation.iter().chain(session.statements.iter().map(|text| &text.0)) {
             self.execute(statement).await?;
         }
         Ok(Self { locking_reads: session.locking_reads, ..self })

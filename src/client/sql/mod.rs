@@ -5,6 +5,8 @@
 mod connection;
 mod mysql;
 mod postgres;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
@@ -13,7 +15,7 @@ use async_trait::async_trait;
 
 pub use connection::{Connection, Dialect, Isolation, Login, Session};
 
-use super::{Client, Failure, list, number};
+use super::{Client, Failure, GARBAGE, list, number};
 use crate::workload::{Account, MicroOp, Request, Response, Schema, Transfer};
 
 pub struct SqlClient {
@@ -44,7 +46,7 @@ impl SqlClient {
     async fn row(&mut self, columns: &str, key: i64, lock: bool) -> Result<Option<Vec<String>>, Failure> {
         let lock = if lock { " FOR UPDATE" } else { "" };
         let select = format!("SELECT {columns} FROM {} WHERE id = {key}{lock}", self.table(key));
-        Ok(self.read(&select).await?.pop())
+        Ok(self.read(&select).await?.into_iter().reduce(doubled))
     }
 
     async fn read(&mut self, select: &str) -> Result<Vec<Vec<String>>, Failure> {
@@ -68,18 +70,20 @@ impl SqlClient {
     }
 
     async fn transaction(&mut self, request: &Request) -> Result<Response, Failure> {
-        let outcome = match self.prepare(request).await {
+        let prepared = self.prepare(request).await.map_err(Failure::before_commit);
+        let has_sent_commit = prepared.is_ok();
+        let outcome = match prepared {
             Ok(response) => self.connection.query("COMMIT").await.map(|_| response),
-            Err(failure) => Err(failure.before_commit()),
+            failed => failed,
         };
-        match outcome {
-            // Most errors leave the transaction open, and the next BEGIN would commit it.
-            Err(Failure::Rejected(reason)) => match self.connection.query("ROLLBACK").await {
-                Ok(_) => Err(Failure::Rejected(reason)),
-                Err(_) => Err(Failure::Aborted(reason)),
-            },
-            other => other,
-        }
+        let Err(Failure::Rejected(reason)) = outcome else { return outcome };
+        // Most errors leave the transaction open, and the next BEGIN would commit it.
+        Err(match self.connection.query("ROLLBACK").await {
+            Ok(_) => Failure::Rejected(reason),
+            // A Galera node that loses its peers may report a deadlock, without knowing what they did.
+            Err(_) if has_sent_commit => Failure::Unknown(reason),
+            Err(_) => Failure::Aborted(reason),
+        })
     }
 
     async fn transfer(&mut self, transfer: &Transfer) -> Result<Response, Failure> {
@@ -131,6 +135,19 @@ fn account(row: &[String]) -> (i64, Account) {
     (number(&row[0]), Account { balance: number(&row[1]), version: number(&row[2]) })
 }
 
+fn accounts(rows: &[Vec<String>]) -> BTreeMap<i64, Account> {
+    let mut all = BTreeMap::<i64, Account>::new();
+    for (id, account) in rows.iter().map(|row| account(row)) {
+        all.entry(id).and_modify(|doubled| doubled.balance = GARBAGE).or_insert(account);
+    }
+    all
+}
+
+/// Stands for two rows with one primary key. To pick either would hide that from the checker.
+fn doubled(row: Vec<String>, _: Vec<String>) -> Vec<String> {
+    vec![GARBAGE.to_string(); row.len()]
+}
+
 #[async_trait]
 impl Client for SqlClient {
     async fn set_up(&mut self) -> Result<()> {
@@ -170,7 +187,7 @@ impl Client for SqlClient {
                 // One statement, so that it has one snapshot at every isolation level.
                 let select = |table: &String| format!("SELECT id, val, version FROM {table}");
                 let select = self.tables().iter().map(select).collect::<Vec<_>>().join(" UNION ALL ");
-                Ok(Response::Accounts(self.read(&select).await?.iter().map(|row| account(row)).collect()))
+                Ok(Response::Accounts(accounts(&self.read(&select).await?)))
             }
             Request::Insert(element) => {
                 let insert = format!("INSERT INTO {table} (id) VALUES ({element})");

@@ -7,6 +7,17 @@ use mysql_async::{Conn, Error, OptsBuilder, Row};
 use super::connection::{Login, Rows};
 use crate::client::Failure;
 
+/// The words must match too, since others use these numbers: in OceanBase, 8002 is a shutdown.
+const TIDB_CONFLICTS: [(u16, &str); 6] = [
+    (8002, "can not retry select for update"),
+    (8005, "Write conflict"),
+    (8022, "safe to retry"),
+    (8028, "Information schema is changed"),
+    (9007, "Write conflict"),
+    // 2.1 has no code for it. It arises in the first phase of a commit.
+    (1105, "WriteConflict"),
+];
+
 pub struct Wire(Conn);
 
 impl Wire {
@@ -50,14 +61,12 @@ fn sort_reply(code: u16, message: &str) -> Failure {
     let is_definite = match code {
         // Changed since read, duplicate key, lock wait, deadlock, NOWAIT.
         1020 | 1062 | 1205 | 1213 | 3572 => true,
-        // TiDB: conflict on FOR UPDATE or a latch, rolled back, schema changed, write conflict.
-        8002 | 8005 | 8022 | 8028 | 9007 => true,
-        // TiDB 2.1 has no code for a write conflict. It arises in the first phase of a commit.
-        1105 => message.contains("WriteConflict"),
-        _ => false,
+        _ => TIDB_CONFLICTS.iter().any(|(known, words)| code == *known && message.contains(words)),
     };
     let text = match code {
-        8003 | 8133 | 8138..=8141 => format!("error {code}, a possible bug in the database: {message}"),
+        8003 | 8133 | 8138..=8141 | 8223 => {
+            format!("error {code}, a possible bug in the database: {message}")
+        }
         _ => format!("error {code}: {message}"),
     };
     match code {
@@ -79,7 +88,9 @@ mod tests {
         assert!(is_definite(1213, "Deadlock found"));
         assert!(is_definite(1105, "[try again later]: WriteConflict: startTS=1"));
         assert!(!is_definite(1105, "something else [try again later]"));
-        assert!(!is_definite(9007, "execution result undetermined"));
+        assert!(is_definite(8002, "[7] can not retry select for update statement"));
+        assert!(!is_definite(8002, "Server is stopping"));
+        assert!(!is_definite(9007, "Write conflict: execution result undetermined"));
         for code in [1053, 1180, 1317, 8027, 8141, 9001, 9002, 9005, 9010] {
             assert!(matches!(sort_reply(code, "[try again later]"), Failure::Unknown(_)), "{code}");
         }

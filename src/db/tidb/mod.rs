@@ -71,21 +71,19 @@ impl Tidb {
 
     /// A connection as the clients have it.
     async fn open(&self, node: &Node) -> Result<Connection> {
-        let mut connection = Connection::open(&login(node)).await?;
+        let mut connection = open_plain(node).await?;
         if let Some(mode) = self.mode {
             set_mode(&mut connection, mode).await?;
         }
         set_auto_retry(&mut connection, self.auto_retry).await?;
-        let statements = strings(&self.session.0);
-        connection
-            .configured(&Session { isolation: self.isolation, locking_reads: self.locking_reads, statements })
-            .await
+        let statements = &self.session.0;
+        let session = Session { isolation: self.isolation, locking_reads: self.locking_reads, statements };
+        connection.configured(session).await
     }
 }
 
-fn login(node: &Node) -> Login {
-    let (host, user, database) = (node.client_address().to_owned(), "root".to_owned(), "test".to_owned());
-    Login { dialect: Dialect::Mysql, host, port: SQL_PORT, user, password: None, database }
+async fn open_plain(node: &Node) -> Result<Connection> {
+    Connection::open(&Login::new(Dialect::Mysql, node.client_address(), SQL_PORT, "root", "test")).await
 }
 
 async fn set_mode(connection: &mut Connection, mode: Mode) -> Result<()> {
@@ -168,7 +166,7 @@ impl Db for Tidb {
             .await;
         self.start(cluster, Server::Tidb).await?;
         let create = async || {
-            let mut connection = Connection::open(&login(&cluster.nodes()[0])).await?;
+            let mut connection = open_plain(&cluster.nodes()[0]).await?;
             connection
                 .execute("CREATE TABLE IF NOT EXISTS chaos_ready (id INT PRIMARY KEY, val BIGINT)")
                 .await
@@ -184,7 +182,7 @@ impl Db for Tidb {
         pd::fully_replicated(cluster, self.replicas(cluster)).await?;
         let write = async |node: &Node| {
             let write = format!("REPLACE INTO chaos_ready VALUES ({}, {})", node.index(), fastrand::u32(..));
-            let written = async { Connection::open(&login(node)).await?.execute(&write).await };
+            let written = async { open_plain(node).await?.execute(&write).await };
             written.await.map_err(|error| error.context(node.name().to_owned()))
         };
         on_each(cluster.nodes(), write).await.map(drop)

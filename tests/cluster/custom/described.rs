@@ -94,6 +94,7 @@ db:
         innodb_buffer_pool_size=16M
         innodb_log_file_size=8M
         transaction_isolation=SERIALIZABLE
+        autocommit=0
     processes:
       - name: mariadb
         set-up: mariadb-install-db --defaults-file={{ conf }}/my.cnf --auth-root-authentication-method=normal
@@ -102,7 +103,10 @@ db:
         ready: mariadb --no-defaults -S /tmp/socket -u root -e 'SELECT 1'
     init: mariadb --no-defaults -S /tmp/socket -u root -e 'CREATE USER root; GRANT ALL ON *.* TO root'
     client: mysql
-tests: [{workload: list-append, clients: 3, ops-per-client: 30, timeout: 30s}]"#,
+clients: 3
+ops-per-client: 30
+timeout: 30s
+tests: [{workload: list-append}, {workload: set}]"#,
     );
     project.chaos(&["run", "tests.yaml"]).exits(0);
     assert!(project.read("store/latest/list-append/test.json").contains(r#""consistency": "serializable""#));
