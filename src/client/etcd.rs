@@ -1,22 +1,20 @@
 //! etcd, through its JSON gateway.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use base64::prelude::*;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Client, Failure, list, number};
+use super::{Client, Failure, http, list, number};
 use crate::checker::Consistency;
-use crate::os::http_client;
 use crate::workload::{Account, MicroOp, Promise, Request, Response, Schema, Transfer};
 
 /// How etcd serves a request that only reads.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reads {
     /// After asking the leader.
@@ -40,12 +38,6 @@ pub fn supports(schema: &Schema) -> Result<()> {
     super::refuse_unknown(schema)
 }
 
-/// An HTTP client for the nodes, to which no proxy of the environment leads.
-pub fn direct_http() -> Result<reqwest::Client> {
-    let builder = http_client().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none());
-    Ok(builder.connect_timeout(Duration::from_secs(3)).build()?)
-}
-
 pub struct EtcdClient {
     http: reqwest::Client,
     url: String,
@@ -67,8 +59,8 @@ type Entries = BTreeMap<i64, Entry>;
 
 impl EtcdClient {
     pub fn new(host: &str, port: u16, namespace: &str, schema: &Schema, reads: Reads) -> Result<Self> {
-        let (url, prefix) = (format!("http://{host}:{port}/v3/kv/txn"), format!("{namespace}/"));
-        Ok(Self { http: direct_http()?, url, prefix, schema: schema.clone(), reads })
+        let (url, prefix) = (http::url(host, port, "/v3/kv/txn"), format!("{namespace}/"));
+        Ok(Self { http: http::client()?, url, prefix, schema: schema.clone(), reads })
     }
 
     fn key(&self, key: i64) -> String {
@@ -76,6 +68,7 @@ impl EtcdClient {
     }
 
     fn all_keys(&self) -> Value {
+        // `0` is the character after `/`.
         let end = self.prefix.replace('/', "0");
         json!({ "key": BASE64_STANDARD.encode(&self.prefix), "range_end": BASE64_STANDARD.encode(end) })
     }
@@ -162,7 +155,7 @@ impl EtcdClient {
 
     /// etcd has no append, and takes one write a key. So the steps are played here, on what was read.
     async fn transaction(&self, steps: &[MicroOp]) -> Result<Response, Failure> {
-        let keys: std::collections::BTreeSet<i64> = steps.iter().map(MicroOp::key).collect();
+        let keys: BTreeSet<i64> = steps.iter().map(MicroOp::key).collect();
         let gets = || keys.iter().map(|key| self.get(*key));
         let puts = |seen: &Entries| play(steps, seen).1.into_iter().map(|(key, value)| self.put(key, value));
         let seen = if steps.iter().all(MicroOp::is_read) {

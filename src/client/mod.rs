@@ -2,6 +2,7 @@
 
 pub(crate) mod etcd;
 pub(crate) mod exec;
+pub(crate) mod http;
 pub(crate) mod protocol;
 pub(crate) mod sql;
 

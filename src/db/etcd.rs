@@ -1,3 +1,5 @@
+//! etcd: one member on every node.
+
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use futures::future::join_all;
@@ -6,9 +8,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Db, Settings, all_nodes, http, released_package, strings};
-use crate::client::Client;
+use super::{Db, Settings, all_nodes, released_package, strings};
 use crate::client::etcd::{self, EtcdClient, Reads};
+use crate::client::{Client, http};
 use crate::options::{List, Text};
 use crate::os::{Cluster, DATA, Daemon, Node, Package, on_each, sh};
 use crate::workload::{Promise, Schema};
@@ -26,6 +28,7 @@ pub struct Etcd {
     from: List<Text>,
     /// The checksum of the archive.
     sha256: List<Text>,
+    /// Default: linearizable.
     reads: Reads,
     /// More flags for the server, without their dashes.
     settings: Settings,
@@ -46,12 +49,14 @@ impl Etcd {
             format!("--initial-cluster-token={}", cluster.namespace()),
         ];
         let more = self.settings.iter().map(|(flag, value)| format!("--{flag}={value}"));
-        Daemon::new("etcd", sh!("etcd"; flags.into_iter().chain(more)), Some(CLIENT_PORT))
+        let command = sh!("etcd"; flags.into_iter().chain(more));
+        // 3.4 exits on arm64 without this. Elsewhere it is ignored.
+        Daemon::new("etcd", format!("ETCD_UNSUPPORTED_ARCH=arm64 {command}"), Some(CLIENT_PORT))
     }
 }
 
 async fn status(node: &Node) -> Result<Value> {
-    http(node, CLIENT_PORT, Method::POST, "/v3/maintenance/status", Some(json!({}))).await
+    http::ask(node, CLIENT_PORT, Method::POST, "/v3/maintenance/status", Some(json!({}))).await
 }
 
 #[async_trait]
@@ -86,7 +91,7 @@ impl Db for Etcd {
     async fn ready(&self, cluster: &Cluster) -> Result<()> {
         // A linearizable read waits until the node has caught up with a leader.
         let read =
-            |node| http(node, CLIENT_PORT, Method::POST, "/v3/kv/range", Some(json!({ "key": "AA==" })));
+            |node| http::ask(node, CLIENT_PORT, Method::POST, "/v3/kv/range", Some(json!({ "key": "AA==" })));
         on_each(cluster.nodes(), read).await.map(drop)
     }
 
@@ -113,12 +118,7 @@ impl Db for Etcd {
     }
 
     async fn connect(&self, cluster: &Cluster, node: &Node, schema: &Schema) -> Result<Box<dyn Client>> {
-        Ok(Box::new(EtcdClient::new(
-            node.client_address(),
-            CLIENT_PORT,
-            cluster.namespace(),
-            schema,
-            self.reads,
-        )?))
+        let host = node.client_address();
+        Ok(Box::new(EtcdClient::new(host, CLIENT_PORT, cluster.namespace(), schema, self.reads)?))
     }
 }

@@ -117,27 +117,3 @@ fn released_package(
         ..Package::default()
     }
 }
-
-/// Asks `node` over HTTP, and takes the answer as JSON.
-async fn http(
-    node: &Node,
-    port: u16,
-    method: reqwest::Method,
-    path: &str,
-    body: Option<serde_json::Value>,
-) -> Result<serde_json::Value> {
-    let ask = async {
-        let url = format!("http://{}:{port}{path}", node.client_address());
-        let request = crate::client::etcd::direct_http()?
-            .request(method, url)
-            .timeout(std::time::Duration::from_secs(5));
-        let request = if let Some(body) = &body { request.json(body) } else { request };
-        let response = request.send().await?;
-        let (status, text) = (response.status(), response.text().await?);
-        anyhow::ensure!(status.is_success(), "{status}: {}", text.trim());
-        Ok(serde_json::from_str(&text).unwrap_or_default())
-    };
-    ask.await.map_err(|error: anyhow::Error| {
-        anyhow::anyhow!("{}:{port}{path}: {}", node.name(), error.root_cause())
-    })
-}

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::config::PD_PORT;
-use crate::db::http;
+use crate::client::http;
 use crate::os::{Cluster, Node};
 
 #[derive(Deserialize)]
@@ -46,14 +46,14 @@ pub struct Peer {
 
 /// The first answer from any PD, since a follower passes the question on to the leader.
 pub async fn get<T: DeserializeOwned>(cluster: &Cluster, path: &str) -> Result<T> {
-    let asks = cluster.nodes().iter().map(|node| Box::pin(http(node, PD_PORT, Method::GET, path, None)));
+    let asks = cluster.nodes().iter().map(|node| Box::pin(http::ask(node, PD_PORT, Method::GET, path, None)));
     let (answer, _) = select_ok(asks).await?;
     serde_json::from_value(answer).with_context(|| format!("PD's answer to {path} has an unknown shape"))
 }
 
 /// Tells the leader, once.
 pub async fn tell(cluster: &Cluster, method: Method, path: &str, body: Option<Value>) -> Result<()> {
-    http(&leader(cluster).await?, PD_PORT, method, path, body).await.map(drop)
+    http::ask(&leader(cluster).await?, PD_PORT, method, path, body).await.map(drop)
 }
 
 pub async fn leader(cluster: &Cluster) -> Result<Node> {
