@@ -52,6 +52,10 @@ impl Db for Redis {
         cluster.nodes()[0].run("redis-cli ping | grep -x PONG").await.map(drop)
     }
 
+    fn has_leaders(&self) -> bool {
+        true
+    }
+
     async fn leaders(&self, cluster: &Cluster, _: Option<&str>) -> Result<Vec<Node>> {
         Ok(cluster.nodes()[..1].to_vec())
     }

@@ -95,6 +95,10 @@ impl Db for Etcd {
         on_each(cluster.nodes(), read).await.map(drop)
     }
 
+    fn has_leaders(&self) -> bool {
+        true
+    }
+
     async fn leaders(&self, cluster: &Cluster, _: Option<&str>) -> Result<Vec<Node>> {
         let statuses = join_all(cluster.nodes().iter().map(status)).await;
         let leads = |status: &Value| {

@@ -22,7 +22,7 @@ pub(crate) use tidb::{LeaderTransfer, RandomMerge, ShuffleLeader, ShuffleRegion,
 use crate::client::Client;
 use crate::options::{List, Text};
 use crate::os::{Cluster, Node, Package};
-use crate::workload::{Promise, Schema};
+use crate::workload::{Promise, Request, Schema};
 
 /// A database. Its fields are its options in a tests file.
 ///
@@ -66,6 +66,11 @@ pub trait Db: Send + Sync {
         Ok(())
     }
 
+    /// Whether it implements [`leaders`](Self::leaders). If not, `targets: leader` is refused before the run.
+    fn has_leaders(&self) -> bool {
+        false
+    }
+
     /// The nodes that lead now, for `targets: leader`. `process` is the server that the fault strikes.
     async fn leaders(&self, _cluster: &Cluster, _process: Option<&str>) -> Result<Vec<Node>> {
         bail!("this database does not say who leads")
@@ -83,6 +88,11 @@ pub trait Db: Send + Sync {
 
     /// Opens a client that talks to `node`.
     async fn connect(&self, cluster: &Cluster, node: &Node, schema: &Schema) -> Result<Box<dyn Client>>;
+
+    /// The node that the client of `node` sends `request` to, which the history names.
+    fn destination<'a>(&self, _cluster: &'a Cluster, node: &'a Node, _request: &Request) -> &'a Node {
+        node
+    }
 }
 
 /// A database's own settings, by name.

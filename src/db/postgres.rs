@@ -166,6 +166,10 @@ impl Db for Postgres {
         Ok(())
     }
 
+    fn has_leaders(&self) -> bool {
+        true
+    }
+
     async fn leaders(&self, cluster: &Cluster, _: Option<&str>) -> Result<Vec<Node>> {
         Ok(vec![primary(cluster).clone()])
     }
@@ -195,6 +199,10 @@ impl Db for Postgres {
             }
             _ => Box::new(writes),
         })
+    }
+
+    fn destination<'a>(&self, cluster: &'a Cluster, node: &'a Node, request: &Request) -> &'a Node {
+        if self.reads == Reads::Standby && request.is_read() { node } else { primary(cluster) }
     }
 }
 

@@ -185,6 +185,10 @@ impl Db for Custom {
         Ok(())
     }
 
+    fn has_leaders(&self) -> bool {
+        self.leader.is_some()
+    }
+
     async fn leaders(&self, cluster: &Cluster, _: Option<&str>) -> Result<Vec<Node>> {
         let leader = self.leader.as_ref().context("add a `leader` command, which succeeds on the leader")?;
         // A server that is paused would never answer.

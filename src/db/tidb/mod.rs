@@ -188,6 +188,10 @@ impl Db for Tidb {
         on_each(cluster.nodes(), write).await.map(drop)
     }
 
+    fn has_leaders(&self) -> bool {
+        true
+    }
+
     async fn leaders(&self, cluster: &Cluster, process: Option<&str>) -> Result<Vec<Node>> {
         Ok(vec![match process {
             Some("tikv") => pd::leader_of_newest_table(cluster).await?,
