@@ -54,6 +54,7 @@ struct Sql {
 struct Etcd {
     /// One for all nodes, or one for each. Default: 2379.
     port: Ports,
+    /// Default: linearizable.
     reads: Reads,
 }
 

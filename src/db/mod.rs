@@ -107,7 +107,7 @@ fn all_nodes(cluster: &Cluster, each: impl Fn(&Node) -> String) -> String {
     cluster.nodes().iter().map(each).collect::<Vec<_>>().join(",")
 }
 
-/// A package from the `from` and `sha256` options, or else from the URLs of a release.
+/// A package from the `from` and `sha256` options, or else from the `urls` of a release.
 ///
 /// A `version` that was asked for is always downloaded. Without one, the nodes' own copies come first.
 fn released_package(

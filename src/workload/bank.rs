@@ -10,9 +10,11 @@ use crate::options::Count;
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Bank {
+    /// How many accounts there are.
     accounts: Count<2, 100>,
     /// What each account starts with.
     balance: Count<1, 1_000_000_000>,
+    /// The most that one transfer moves.
     max_amount: Count<1, 1_000_000_000>,
     /// Spread the accounts over so many tables, so that TiDB's transactions span regions.
     tables: Tables,

@@ -7,6 +7,8 @@ mod request;
 mod tally;
 mod txn;
 
+use std::collections::HashMap;
+
 use fastrand::Rng;
 
 pub(crate) use bank::Bank;
@@ -17,6 +19,7 @@ pub(crate) use tally::{Counter, Set};
 pub(crate) use txn::{ListAppend, RwRegister};
 
 use crate::checker::{Consistency, Settings};
+use crate::options::Count;
 
 /// A stream of requests, shared by all clients. Its fields are its options in a tests file.
 pub trait Workload: Send {
@@ -41,6 +44,7 @@ pub trait Workload: Send {
 /// How a request ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending<'a> {
+    /// It happened.
     Ok(&'a Response),
     /// It certainly had no effect.
     Fail,
@@ -53,7 +57,9 @@ pub enum Ending<'a> {
 pub struct Seat {
     /// From 0. The client talks to node `index % nodes`.
     pub index: usize,
+    /// How many clients there are. In the final requests, how many of them read.
     pub clients: usize,
+    /// How many nodes there are.
     pub nodes: usize,
 }
 
@@ -87,6 +93,7 @@ impl Schema {
 /// The isolation that a database claims, in the mode that it is being run in.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Promise {
+    /// Of any transactions.
     pub transactions: Consistency,
     /// Of transactions that only read or only write, to which many databases give more.
     pub read_or_write_only: Consistency,
@@ -98,21 +105,26 @@ impl From<Consistency> for Promise {
     }
 }
 
-type Tables = crate::options::Count<1, 100>;
+type Tables = Count<1, 100>;
 
 /// Keeps a client whose write got no answer reading for a while. It is probably cut off, and so the
 /// likeliest to see something stale, but would otherwise spend the fault waiting on more writes.
 #[derive(Default)]
-struct Suspects(std::collections::HashMap<usize, u32>);
+struct Suspects {
+    /// By the client's index.
+    reads_due: HashMap<usize, u32>,
+}
 
 impl Suspects {
     fn observe(&mut self, client: Seat, request: &Request, ending: Ending) {
         if ending == Ending::Info && !request.is_read() {
-            self.0.insert(client.index, 2);
+            self.reads_due.insert(client.index, 2);
         }
     }
 
     fn must_read(&mut self, client: Seat) -> bool {
-        self.0.get_mut(&client.index).filter(|reads| **reads > 0).map(|reads| *reads -= 1).is_some()
+        let Some(due @ 1..) = self.reads_due.get_mut(&client.index) else { return false };
+        *due -= 1;
+        true
     }
 }

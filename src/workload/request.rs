@@ -33,6 +33,7 @@ pub enum Request {
     Other { f: String, value: Value },
 }
 
+/// Moves `amount` between two different accounts.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Transfer {
     pub from: i64,
@@ -43,9 +44,13 @@ pub struct Transfer {
 /// One step of a transaction, on a key. A read holds `None` until it is answered.
 #[derive(Clone, Debug, PartialEq)]
 pub enum MicroOp {
+    /// Of a register. It stays `None` if that has never been written.
     Read(i64, Option<i64>),
+    /// Of a register.
     Write(i64, i64),
+    /// Of a whole list. One that has never been written is empty.
     ReadList(i64, Option<Vec<i64>>),
+    /// To the end of a list.
     Append(i64, i64),
 }
 
@@ -69,6 +74,7 @@ pub enum Response {
     Other(Value),
 }
 
+/// One account of the bank.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Account {
     pub balance: i64,
@@ -131,11 +137,13 @@ impl Transfer {
 }
 
 impl MicroOp {
+    /// The register or list that it is about.
     pub fn key(&self) -> i64 {
         let (Self::Read(key, _) | Self::Write(key, _) | Self::ReadList(key, _) | Self::Append(key, _)) = self;
         *key
     }
 
+    /// Whether it changes nothing.
     pub fn is_read(&self) -> bool {
         matches!(self, Self::Read(..) | Self::ReadList(..))
     }
