@@ -8,14 +8,15 @@ use super::connection::{Login, Rows};
 use crate::client::Failure;
 
 /// The words must match too, since others use these numbers: in OceanBase, 8002 is a shutdown.
-const TIDB_CONFLICTS: [(u16, &str); 6] = [
+const TIDB_CONFLICTS: [(u16, &str); 7] = [
     (8002, "can not retry select for update"),
     (8005, "Write conflict"),
     (8022, "safe to retry"),
     (8028, "Information schema is changed"),
     (9007, "Write conflict"),
-    // 2.1 has no code for it. It arises in the first phase of a commit.
+    // 2.1 has no codes for a conflict in the first phase of a commit, or on a latch before that.
     (1105, "WriteConflict"),
+    (1105, "[try again later]: startTS "),
 ];
 
 pub struct Wire(Conn);
@@ -87,6 +88,7 @@ mod tests {
         assert!(is_definite(9007, "Write conflict"));
         assert!(is_definite(1213, "Deadlock found"));
         assert!(is_definite(1105, "[try again later]: WriteConflict: startTS=1"));
+        assert!(is_definite(1105, "[try again later]: startTS 1 is stale"));
         assert!(!is_definite(1105, "something else [try again later]"));
         assert!(is_definite(8002, "[7] can not retry select for update statement"));
         assert!(!is_definite(8002, "Server is stopping"));
