@@ -63,7 +63,8 @@ async fn invoke(request: &Request, script: Script) -> Result<Response, Failure> 
 #[tokio::test]
 async fn a_transaction_fails_only_if_it_cannot_have_committed() {
     let (conflict, shutdown) = (Reply::Error("40001"), Reply::Error("57P01"));
-    let cases: [(Script, fn(String) -> Failure); 6] = [
+    type Kind = fn(String) -> Failure;
+    let cases: [(Script, Kind); 6] = [
         (vec![("INSERT", conflict)], Failure::Rejected),
         (vec![("INSERT", conflict), ("ROLLBACK", shutdown)], Failure::Aborted),
         (vec![("INSERT", shutdown)], Failure::Aborted),
