@@ -22,7 +22,7 @@ pub(crate) use tidb::{LeaderTransfer, RandomMerge, ShuffleLeader, ShuffleRegion,
 use crate::client::Client;
 use crate::options::{List, Text};
 use crate::os::{Cluster, Node, Package};
-use crate::workload::{Promise, Schema};
+use crate::workload::{Promise, Request, Schema};
 
 /// A database. Its fields are its options in a tests file.
 ///
@@ -66,6 +66,11 @@ pub trait Db: Send + Sync {
         Ok(())
     }
 
+    /// Whether it implements [`leaders`](Self::leaders). If not, `targets: leader` is refused before the run.
+    fn has_leaders(&self) -> bool {
+        false
+    }
+
     /// The nodes that lead now, for `targets: leader`. `process` is the server that the fault strikes.
     async fn leaders(&self, _cluster: &Cluster, _process: Option<&str>) -> Result<Vec<Node>> {
         bail!("this database does not say who leads")
@@ -83,6 +88,11 @@ pub trait Db: Send + Sync {
 
     /// Opens a client that talks to `node`.
     async fn connect(&self, cluster: &Cluster, node: &Node, schema: &Schema) -> Result<Box<dyn Client>>;
+
+    /// The node that the client of `node` sends `request` to, which the history names.
+    fn destination<'a>(&self, _cluster: &'a Cluster, node: &'a Node, _request: &Request) -> &'a Node {
+        node
+    }
 }
 
 /// A database's own settings, by name.
@@ -97,7 +107,7 @@ fn all_nodes(cluster: &Cluster, each: impl Fn(&Node) -> String) -> String {
     cluster.nodes().iter().map(each).collect::<Vec<_>>().join(",")
 }
 
-/// A package from the `from` and `sha256` options, or else from the URLs of a release.
+/// A package from the `from` and `sha256` options, or else from the `urls` of a release.
 ///
 /// A `version` that was asked for is always downloaded. Without one, the nodes' own copies come first.
 fn released_package(
@@ -116,28 +126,4 @@ fn released_package(
         fallback: release,
         ..Package::default()
     }
-}
-
-/// Asks `node` over HTTP, and takes the answer as JSON.
-async fn http(
-    node: &Node,
-    port: u16,
-    method: reqwest::Method,
-    path: &str,
-    body: Option<serde_json::Value>,
-) -> Result<serde_json::Value> {
-    let ask = async {
-        let url = format!("http://{}:{port}{path}", node.client_address());
-        let request = crate::client::etcd::direct_http()?
-            .request(method, url)
-            .timeout(std::time::Duration::from_secs(5));
-        let request = if let Some(body) = &body { request.json(body) } else { request };
-        let response = request.send().await?;
-        let (status, text) = (response.status(), response.text().await?);
-        anyhow::ensure!(status.is_success(), "{status}: {}", text.trim());
-        Ok(serde_json::from_str(&text).unwrap_or_default())
-    };
-    ask.await.map_err(|error: anyhow::Error| {
-        anyhow::anyhow!("{}:{port}{path}: {}", node.name(), error.root_cause())
-    })
 }
