@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::yaml::Yaml;
 use super::{Mistake, nemesis_choices};
-use crate::nemesis::Nemesis;
+use crate::nemesis::{Nemesis, Targets};
 use crate::options::Span;
 use crate::runner::{Nodes, Test, fits_nodes};
 
@@ -103,6 +103,10 @@ fn check_nemesis(nemesis: &dyn Nemesis, test: &Test) -> Result<()> {
         ensure!(only == db, "it works on {only} only, not on {db}");
     }
     ensure!(!needs.servers || test.owns_db(), "it strikes servers that chaos has started, and {db} has none");
+    ensure!(
+        nemesis.targets() != Targets::Leader || test.db.it.has_leaders(),
+        "{db} names no leader; choose other `targets`, or give a `custom` database a `leader` command"
+    );
     if let Some(process) = nemesis.process() {
         let is_known = processes.iter().any(|known| known == process);
         ensure!(is_known, "{db} has no process `{process}`; choose one of {}", processes.join(", "));

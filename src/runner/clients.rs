@@ -134,12 +134,13 @@ impl Worker {
 
     /// Records one operation, and says whether it succeeded.
     async fn perform(&mut self, request: &Request) -> bool {
-        let Shared { recorder, workload, timeout: patience, .. } = &*self.shared;
+        let Shared { db, cluster, recorder, workload, timeout: patience, .. } = &*self.shared;
         let client = match self.client.take() {
             Some(client) => Ok(client),
             None => connect(&self.shared, &self.node, *patience).await,
         };
-        let caller = Caller { process: self.process, node: self.node.name() };
+        let node = db.destination(cluster, &self.node, request).name();
+        let caller = Caller { process: self.process, node };
         recorder.call(caller, request);
         let result = match client {
             Ok(client) => {

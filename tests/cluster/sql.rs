@@ -24,7 +24,13 @@ fn postgres_allows_write_skew_below_serializable() {
 
 #[test]
 fn a_postgres_standby_is_stale() {
-    finds(&example("postgres"), "stale-standby", "stale-read", "primary-reads");
+    let project = example("postgres");
+    finds(&project, "stale-standby", "stale-read", "primary-reads");
+    // The history names the node that was asked, which need not be the client's own.
+    let is_on_standby =
+        |test, f: &str| project.history(test).iter().any(|it| it["f"] == f && it["node"] == "n2");
+    assert!(is_on_standby("stale-standby", "read"));
+    assert!(!is_on_standby("stale-standby", "transfer") && !is_on_standby("primary-reads", "read"));
 }
 
 #[test]
@@ -96,4 +102,12 @@ fn postgres_passes_every_workload() {
 #[test]
 fn galera_passes_every_workload() {
     passes_every_workload("galera");
+}
+
+#[test]
+fn a_leader_that_galera_lacks_is_refused_before_the_run() {
+    let project = Project::new(
+        "{nodes: {lab: 3}, db: galera, tests: [{workload: set, nemesis: {kill: {targets: leader}}}]}",
+    );
+    project.chaos(&["run", "tests.yaml"]).exits(254).says("galera names no leader");
 }
