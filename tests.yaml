@@ -20,6 +20,8 @@ tests:
     nemesis: [kill, partition]
 
   - name: append-while-tikv-dies
+    db:
+      tidb: { version: v8.5.1, mode: optimistic }   # the mode that promises snapshot isolation
     workload: { list-append: { tables: 5 } }
     nemesis:
       - kill: { targets: majority, process: tikv }

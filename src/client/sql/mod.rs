@@ -55,8 +55,7 @@ impl SqlClient {
 
     /// One statement that commits by itself, and must match a row or else fails as `unmatched`.
     async fn update(&mut self, statement: &str, unmatched: Failure) -> Result<Response, Failure> {
-        let matched = self.connection.query(statement).await?.matched;
-        if matched > 0 { Ok(Response::Done) } else { Err(unmatched) }
+        if self.commit(statement).await? > 0 { Ok(Response::Done) } else { Err(unmatched) }
     }
 
     /// Does the work of a transaction, which has not been committed when this returns.
@@ -70,20 +69,29 @@ impl SqlClient {
     }
 
     async fn transaction(&mut self, request: &Request) -> Result<Response, Failure> {
-        let prepared = self.prepare(request).await.map_err(Failure::before_commit);
-        let has_sent_commit = prepared.is_ok();
-        let outcome = match prepared {
-            Ok(response) => self.connection.query("COMMIT").await.map(|_| response),
-            failed => failed,
-        };
-        let Err(Failure::Rejected(reason)) = outcome else { return outcome };
-        // Most errors leave the transaction open, and the next BEGIN would commit it.
-        Err(match self.connection.query("ROLLBACK").await {
-            Ok(_) => Failure::Rejected(reason),
-            // A Galera node that loses its peers may report a deadlock, without knowing what they did.
-            Err(_) if has_sent_commit => Failure::Unknown(reason),
-            Err(_) => Failure::Aborted(reason),
-        })
+        match self.prepare(request).await {
+            Ok(response) => self.commit("COMMIT").await.map(|_| response),
+            Err(failure) => Err(self.roll_back(failure).await.before_commit()),
+        }
+    }
+
+    /// Runs a statement that commits, and says how many rows it matched.
+    async fn commit(&mut self, statement: &str) -> Result<u64, Failure> {
+        match self.connection.query(statement).await {
+            Ok(rows) => Ok(rows.matched),
+            Err(failure) => Err(self.roll_back(failure).await),
+        }
+    }
+
+    /// Most errors leave a transaction open, and the next BEGIN would commit it. A refusal stands only if
+    /// the server still serves: a Galera node that loses its peers may call that a deadlock.
+    async fn roll_back(&mut self, failure: Failure) -> Failure {
+        match failure {
+            Failure::Rejected(reason) if self.connection.query("ROLLBACK").await.is_err() => {
+                Failure::Unknown(reason)
+            }
+            failure => failure,
+        }
     }
 
     async fn transfer(&mut self, transfer: &Transfer) -> Result<Response, Failure> {
@@ -177,7 +185,7 @@ impl Client for SqlClient {
             }
             Request::Write { value, .. } => {
                 let upsert = self.upsert(key, &value.to_string(), &value.to_string());
-                self.connection.query(&upsert).await.map(|_| Response::Done)
+                self.commit(&upsert).await.map(|_| Response::Done)
             }
             Request::Cas { old, new, .. } => {
                 let update = format!("UPDATE {table} SET val = {new} WHERE id = {key} AND val = {old}");
@@ -191,7 +199,7 @@ impl Client for SqlClient {
             }
             Request::Insert(element) => {
                 let insert = format!("INSERT INTO {table} (id) VALUES ({element})");
-                self.connection.query(&insert).await.map(|_| Response::Done)
+                self.commit(&insert).await.map(|_| Response::Done)
             }
             Request::ReadSet => {
                 let rows = self.read(&format!("SELECT id FROM {table}")).await?;

@@ -79,6 +79,18 @@ async fn a_transaction_fails_only_if_it_cannot_have_committed() {
 }
 
 #[tokio::test]
+async fn so_does_a_single_write() {
+    let (conflict, shutdown) = (Reply::Error("40P01"), Reply::Error("57P01"));
+    let writes = [Request::Write { key: None, value: 1 }, Request::Insert(1), Request::Increment(1)];
+    for request in &writes {
+        let mut script = vec![("INSERT", conflict), ("UPDATE", conflict)];
+        assert!(matches!(invoke(request, script.clone()).await, Err(Failure::Rejected(_))));
+        script.push(("ROLLBACK", shutdown));
+        assert!(matches!(invoke(request, script).await, Err(Failure::Unknown(_))));
+    }
+}
+
+#[tokio::test]
 async fn two_rows_with_one_key_reach_the_checker_as_garbage() {
     let read = invoke(&Request::Read { key: None }, vec![("SELECT", Reply::Rows(&[&["1"], &["1"]]))]).await;
     assert_eq!(read, Ok(Response::Number(Some(GARBAGE))));
