@@ -162,6 +162,7 @@ fn junk_is_refused_with_its_line() {
     }
     assert!(error(EDN.replace(":f :start}", ":f [:start")).starts_with("line 4: "));
     assert!(error(format!("{LOG}junk\n")).starts_with("line 9: "));
+    assert!(error(LOG.replace('\n', "\r")).contains("CR alone"));
     assert!(error("name,value").starts_with("line 1: "));
     assert!(error(b"\xFF\xFE{\0").contains("UTF-16"));
     assert!(error(b"{\"f\":\"\xE9\"}").contains("UTF-8"));

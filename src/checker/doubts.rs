@@ -54,7 +54,9 @@ pub(super) fn apply(history: &History, settings: &Settings, judgement: &mut Judg
         judgement.verdict = Verdict::Unknown;
         judgement.summary = doubts.remove(0);
         judgement.satisfies.clear();
-        doubts.push("No anomaly was found in what did succeed.".to_owned());
+        doubts.extend(
+            (history.counts().ok > 0).then(|| "No anomaly was found in what did succeed.".to_owned()),
+        );
     }
     judgement.notes.extend(doubts);
     judgement.notes.extend(history.notices().iter().map(|notice| format!("In the input, {notice}.")));

@@ -17,6 +17,11 @@ pub fn parse_all(text: &[u8], last: bool, batch: &mut Batch) -> Parsed {
     while parsed.length < text.len() {
         let rest = &text[parsed.length..];
         let (at, end) = (batch.tape.0.len(), memchr(b'\n', rest));
+        if memchr(b'\r', rest[..end.unwrap_or(rest.len())].trim_ascii()).is_some() {
+            parsed.problem =
+                Some((parsed.length, "a line ends in CR alone; save the file with LF or CRLF".to_owned()));
+            break;
+        }
         let step = match end {
             Some(end) => parse_line(&rest[..=end], parsed.lines, batch),
             // What is left of `nil` would read as a symbol.
@@ -38,9 +43,6 @@ pub fn parse_all(text: &[u8], last: bool, batch: &mut Batch) -> Parsed {
 
 /// `line` has its line end.
 fn parse_line(line: &[u8], number: u32, batch: &mut Batch) -> Parse {
-    if memchr(b'\r', line.trim_ascii()).is_some() {
-        return bad("a line ends in CR alone; save the file with LF or CRLF");
-    }
     let Some(operation) = operation(line.trim_ascii_start())? else { return Ok(()) };
     let cursor = &mut Cursor::new(operation);
     let at = batch.tape.0.len();
