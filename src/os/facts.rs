@@ -41,10 +41,13 @@ impl Facts {
                 session.exec(command, tokio::io::empty(), &mut output, Duration::from_secs(20)).await?;
             anyhow::Ok((ending, String::from_utf8_lossy(&output).into_owned()))
         };
-        let (_, survey) = run(&format!("sh -c {}", quote(SURVEY))).await?;
+        let (ending, survey) = run(&format!("sh -c {}", quote(SURVEY))).await?;
         let words: Vec<&str> = survey.split_whitespace().collect();
         let ["chaos", uid, machine, boot_id, _, _, ssh_address, ssh_port, addresses @ ..] = &words[..] else {
-            bail!("it must run Linux, and its login scripts must print nothing; it said {survey:?}");
+            let said = survey.clone() + &ending.stderr;
+            bail!(
+                "it must run Linux, with a login shell other than csh whose start-up files print nothing; it said {said:?}"
+            );
         };
         let sudo = session.endpoint.given.sudo.unwrap_or(*uid != "0");
         if sudo {

@@ -1,23 +1,28 @@
 //! Connecting, and offering keys from the agent and from files.
 
+use std::io::ErrorKind::{BrokenPipe, ConnectionReset};
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use russh::client::{self, Config, Handle};
+use anyhow::{Context, Result, anyhow, bail};
+use russh::client::{self, AuthResult, Config, Handle};
 use russh::keys::agent::AgentIdentity;
 use russh::keys::agent::client::AgentClient;
 use russh::keys::{self, HashAlg, PrivateKeyWithHashAlg, PublicKey};
+use tokio::sync::Semaphore;
 
 use super::{Endpoint, HostKeyCheck};
 
 type Connection = Handle<HostKeyCheck>;
 
+/// All nodes may be behind one jump host, whose sshd turns away logins at random from ten at once.
+static THROUGH_A_PROXY: Semaphore = Semaphore::const_new(6);
+
 pub async fn log_in(endpoint: &Endpoint) -> Result<Connection> {
-    let mut connection =
-        connect(endpoint).await.with_context(|| format!("cannot connect to {endpoint} over SSH"))?;
+    let connected = connect(endpoint).await.map_err(|error| explain_hang_up(error, endpoint));
+    let mut connection = connected.with_context(|| format!("cannot connect to {endpoint} over SSH"))?;
     let mut tried = Vec::new();
     if offer_agent_keys(&mut connection, endpoint, &mut tried).await
         || offer_key_files(&mut connection, endpoint, &mut tried).await
@@ -26,12 +31,26 @@ pub async fn log_in(endpoint: &Endpoint) -> Result<Connection> {
     }
     bail!(
         "cannot log in to {endpoint}. Tried: {}. Set the host's `user` and `key`, or add its key to the SSH agent",
-        tried.join(", ")
+        if tried.is_empty() { "no key".to_owned() } else { tried.join(", ") }
     )
 }
 
+fn explain_hang_up(error: anyhow::Error, endpoint: &Endpoint) -> anyhow::Error {
+    let has_hung_up = match error.downcast_ref() {
+        Some(russh::Error::IO(error)) => matches!(error.kind(), ConnectionReset | BrokenPipe),
+        other => matches!(other, Some(russh::Error::Disconnect)),
+    };
+    match &endpoint.proxy_command {
+        _ if !has_hung_up => error,
+        Some(proxy) => anyhow!("its proxy ended, which must work without asking anything: {proxy}"),
+        None => anyhow!(
+            "it hung up. sshd does so past its MaxStartups, and for a while after failed logins (PerSourcePenalties)"
+        ),
+    }
+}
+
 async fn connect(endpoint: &Endpoint) -> Result<Connection> {
-    let check = HostKeyCheck::new(endpoint)?;
+    let check = HostKeyCheck::new(endpoint).await?;
     let mut config = Config::default();
     config.nodelay = true;
     config.keepalive_interval = Some(Duration::from_secs(5));
@@ -44,6 +63,7 @@ async fn connect(endpoint: &Endpoint) -> Result<Connection> {
     let Some(proxy) = &endpoint.proxy_command else {
         return client::connect(config, (endpoint.hostname.as_str(), endpoint.port), check).await;
     };
+    let _turn = THROUGH_A_PROXY.acquire().await?;
     // In its own process group, so that Ctrl-C leaves us a way to heal the node.
     let mut proxy = tokio::process::Command::new("sh")
         .args(["-c", proxy])
@@ -74,12 +94,13 @@ async fn offer_agent_keys(connection: &mut Connection, endpoint: &Endpoint, trie
     // sshd hangs up after six wrong keys.
     offers.sort_by_key(|(key, _)| !is_named(key));
     for (key, comment) in offers {
+        if connection.is_closed() {
+            break;
+        }
         let hash = signature_hash(connection, &key).await;
         let answer = connection.authenticate_publickey_with(&endpoint.user, key, hash, &mut agent).await;
-        if answer.is_ok_and(|answer| answer.success()) {
-            return true;
-        }
-        tried.push(format!("the agent's key `{comment}` (refused)"));
+        let Some(outcome) = refusal(answer) else { return true };
+        tried.push(format!("the agent's key `{comment}` ({outcome})"));
     }
     false
 }
@@ -91,19 +112,32 @@ async fn offer_key_files(connection: &mut Connection, endpoint: &Endpoint, tried
             Err(_) if none_exists => "no such file".to_owned(),
             Err(keys::Error::KeyIsEncrypted) => "has a passphrase; use ssh-add".to_owned(),
             Err(error) => error.to_string(),
+            Ok(_) if connection.is_closed() => "not offered".to_owned(),
             Ok(key) => {
                 let hash = signature_hash(connection, key.public_key()).await;
                 let key = PrivateKeyWithHashAlg::new(Arc::new(key), hash);
-                match connection.authenticate_publickey(&endpoint.user, key).await {
-                    Ok(answer) if answer.success() => return true,
-                    Ok(_) => "refused".to_owned(),
-                    Err(error) => error.to_string(),
-                }
+                let answer = connection.authenticate_publickey(&endpoint.user, key).await;
+                let Some(outcome) = refusal(answer) else { return true };
+                outcome
             }
         };
         tried.push(format!("{} ({outcome})", file.display()));
     }
     false
+}
+
+/// Why an offer did not end the login, unless it did.
+fn refusal(answer: Result<AuthResult, impl Into<anyhow::Error>>) -> Option<String> {
+    Some(match answer.map_err(Into::into) {
+        Ok(AuthResult::Success) => return None,
+        Ok(AuthResult::Failure { partial_success: true, .. }) => "accepted, but not enough".to_owned(),
+        Ok(AuthResult::Failure { remaining_methods, .. }) if !remaining_methods.is_empty() => {
+            "refused".to_owned()
+        }
+        // What russh makes of a lost connection.
+        Ok(_) => "sshd hung up, as it does after MaxAuthTries keys".to_owned(),
+        Err(error) => error.to_string(),
+    })
 }
 
 /// Left alone, RSA signs with SHA-1, which current servers refuse.
@@ -114,9 +148,14 @@ async fn signature_hash(connection: &Connection, key: &PublicKey) -> Option<Hash
     connection.best_supported_rsa_hash().await.ok().flatten().unwrap_or(Some(HashAlg::Sha256))
 }
 
-/// OpenSSH's own format shows the public key even under a passphrase.
+/// `file` may be the public key itself, or have it beside it. OpenSSH's own format shows it even
+/// under a passphrase.
 fn public_half(file: &Path) -> Option<PublicKey> {
-    let private = keys::PrivateKey::from_openssh(std::fs::read(file).ok()?);
-    let beside = || keys::load_public_key(file.with_added_extension("pub")).ok();
-    private.map(|key| key.public_key().clone()).ok().or_else(beside)
+    let private = std::fs::read(file).ok().and_then(|bytes| keys::PrivateKey::from_openssh(bytes).ok());
+    let public = || {
+        [file.to_owned(), file.with_added_extension("pub")]
+            .iter()
+            .find_map(|file| PublicKey::read_openssh_file(file).ok())
+    };
+    private.map(|key| key.public_key().clone()).or_else(public)
 }

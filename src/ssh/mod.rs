@@ -1,8 +1,10 @@
 //! One kept SSH session a node. The only user of russh.
 
+mod config;
 mod endpoint;
 mod host_key;
 mod login;
+mod vagrant;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +16,8 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::timeout;
 
-pub use endpoint::{Endpoint, Host, expand_home};
+pub use config::expand_home;
+pub use endpoint::{Endpoint, Host};
 use host_key::HostKeyCheck;
 
 const LOGIN_DEADLINE: Duration = Duration::from_secs(20);
@@ -83,6 +86,7 @@ impl Session {
         ending.map_err(|_| anyhow!("no answer over SSH in {}", humantime::format_duration(deadline)))?
     }
 
+    /// On a new connection if the kept one is dead, or has all the channels that MaxSessions allows.
     async fn open_channel(&self) -> Result<Channel<Msg>> {
         let open = async |handle: &Handle<HostKeyCheck>| {
             let opened = timeout(Duration::from_secs(10), handle.channel_open_session()).await;
@@ -108,7 +112,8 @@ impl Session {
                 None => Ok(kept.insert(Arc::new(login::log_in(&self.endpoint).await?)).clone()),
             }
         };
-        let silent = || format!("{} did not answer in 20s; check that it is up and runs sshd", self.endpoint);
+        let (endpoint, waited) = (&self.endpoint, humantime::format_duration(LOGIN_DEADLINE));
+        let silent = || format!("{endpoint} did not answer in {waited}; check that it is up and runs sshd");
         timeout(LOGIN_DEADLINE, login).await.ok().with_context(silent)?
     }
 }

@@ -36,9 +36,14 @@ impl Project {
 
     /// Every command runs inside one `chaos lab`, where `nodes: {ssh: [n1, ...]}` are these nodes.
     pub fn with_lab(nodes: usize, tests: &str) -> Self {
+        Self::with_lab_and_mounts(nodes, tests, ":")
+    }
+
+    /// The script `mounts` runs once the nodes are up. Only commands in the lab see what it mounts.
+    pub fn with_lab_and_mounts(nodes: usize, tests: &str, mounts: &str) -> Self {
         let mut project = Self::new(tests);
         let mut lab = project.command(CHAOS);
-        lab.args(["lab", "--nodes", &nodes.to_string(), "sh", "-c", "echo ready; cat"]);
+        lab.args(["lab", "--nodes", &nodes.to_string(), "sh", "-ec", &format!("{mounts}; echo ready; cat")]);
         let mut lab = lab.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(lab.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
