@@ -283,3 +283,45 @@ fn a_server_that_dies_or_panics_by_itself_is_reported() {
     assert!(!crashes.contains("etcd on n1"), "{crashes}");
     assert!(project.read("store/latest/it/n1/etcd.log").contains("stopped in good order"));
 }
+
+#[test]
+fn a_server_cannot_escape_by_forking() {
+    let table: &Table = &[("100ms", "pause", "servers frozen: 1"), ("100ms", "kill", "servers gone: 1")];
+    let faults = table.iter().map(|(length, fault, _)| (*length, *fault));
+    let project = lab(1, &script("{etcd: {from: bin}}", "2s", faults));
+    // Each process of the relay starts the next, and ends.
+    project.on("n1", "echo 'echo >>/tmp/laps; bash /tmp/relay &' >/tmp/relay");
+    wrap_etcd(&project, "bash /tmp/relay; exec $etcd \"$@\"");
+    project.chaos(&["run", "tests.yaml"]).exits(0);
+    assert_proved(&project, table);
+    project.on("n1", "rm /tmp/laps; sleep 1; test ! -e /tmp/laps");
+}
+
+#[test]
+fn the_legacy_iptables_works_too() {
+    let table: &Table = &[
+        ("1s", "{packet-loss: {targets: all, percent: 3.3}}", "packets dropped"),
+        ("100ms", "{partition: {targets: [n1]}}", "1 links are cut"),
+    ];
+    let project = lab(2, &script_of("3s", table));
+    for number in 1..=2 {
+        let switch = format!(
+            "mkdir -p /run/lab/bin; ip address add fd78::{number}/64 dev eth0 nodad
+             for tool in iptables ip6tables iptables-restore ip6tables-restore; do
+               ln -s $(command -v xtables-legacy-multi) /run/lab/bin/$tool
+             done"
+        );
+        project.on(&format!("n{number}"), &switch);
+    }
+    // Without root, its modules cannot be loaded.
+    if !project
+        .on("n1", "iptables -S >/dev/null && ip6tables -S >/dev/null && iptables -V || :")
+        .contains("(legacy)")
+    {
+        assert!(!is_root());
+        return;
+    }
+    project.chaos(&["run", "tests.yaml"]).exits(0);
+    assert_proved(&project, table);
+    assert_nothing_left(&project, &["n1", "n2"]);
+}

@@ -29,10 +29,10 @@ family() {
     }'
 }
 
-# signal_family PID SIGNAL
+# signal_family PID SIGNAL: to its process group as well, which nobody can outrun by forking.
 signal_family() {
   # shellcheck disable=SC2046 # One word a process.
-  kill -s "$2" $(family "$1" | cut -d ' ' -f 1) 2>/dev/null || :
+  kill -s "$2" -- "-$1" $(family "$1" | cut -d ' ' -f 1) 2>/dev/null || :
 }
 
 # start_daemon NAME COMMAND: it starts frozen if a fault has paused it.
