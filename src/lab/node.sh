@@ -32,11 +32,14 @@ fi
 
 echo "waiting for a link"
 read -r
-ip -batch - <<END
-link set lo up
-address add $address/24 dev eth0
-link set eth0 up
-END
+# All namespaces share the machine's 1024 learned ARP entries, which 33 nodes would use up. Fixed ones are free.
+subnet=${address%.*}
+{
+  echo "link set lo up"
+  echo "address add $address/24 dev eth0"
+  printf "link set eth0 address 02:77:00:00:00:%02x up\n" "${address##*.}"
+  for host in {1..254}; do printf "neighbour add %s lladdr 02:77:00:00:00:%02x dev eth0\n" "$subnet.$host" "$host"; done
+} | ip -batch -
 
 cat >/run/lab/sshd_config <<END
 HostKey /run/lab/host_key

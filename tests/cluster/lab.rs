@@ -73,3 +73,10 @@ fn a_node_can_change_neither_the_files_nor_the_clock_of_this_machine() {
     const CAP_SYS_TIME: u64 = 1 << 25;
     assert_eq!(u64::from_str_radix(capabilities.trim(), 16).unwrap() & CAP_SYS_TIME, 0);
 }
+
+#[test]
+fn nodes_take_no_room_in_the_machines_arp_table() {
+    let project = Project::with_lab(2, "");
+    let learned = project.on("n1", "bash -c ': </dev/tcp/n2/22'; ip -4 neighbour | grep -v PERMANENT || :");
+    assert_eq!(learned, "");
+}
