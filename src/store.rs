@@ -155,7 +155,13 @@ fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     parse().with_context(|| format!("cannot read {}", path.display()))
 }
 
+/// Whole or not at all, so that a full disk leaves no file that `chaos check` cannot read.
 fn write(path: &Path, body: &impl Serialize) -> Result<()> {
     let text = serde_json::to_string_pretty(&Versioned::new(body))? + "\n";
-    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+    let partial = path.with_extension("partial");
+    let written = fs::write(&partial, text).and_then(|()| fs::rename(&partial, path));
+    if written.is_err() {
+        fs::remove_file(partial).ok();
+    }
+    written.with_context(|| format!("cannot write {}", path.display()))
 }

@@ -7,10 +7,7 @@ use rustix::process::Signal;
 
 use crate::harness::{CHAOS, Project, Ran, eventually};
 
-fn two_nodes_cut_apart() -> Project {
-    Project::with_lab(
-        2,
-        "nodes: {ssh: [n1, n2]}
+const CUT_APART: &str = "nodes: {ssh: [n1, n2]}
 db: etcd
 time: 10m
 timeout: 200ms
@@ -19,8 +16,10 @@ rate: 100
 tests:
   - name: cut
     workload: set
-    script: [{at: 500ms, for: 9m, nemesis: {partition: {targets: [n1]}}}]",
-    )
+    script: [{at: 500ms, for: 9m, nemesis: {partition: {targets: [n1]}}}]";
+
+fn two_nodes_cut_apart() -> Project {
+    Project::with_lab(2, CUT_APART)
 }
 
 #[track_caller]
@@ -66,16 +65,19 @@ fn a_node_never_answers() {
 }
 
 #[test]
-fn the_history_cannot_be_written() {
-    let project = two_nodes_cut_apart();
-    let with_little_room = "trap '' XFSZ; ulimit -f 60; exec \"$0\" run tests.yaml";
-    Ran::of(project.command("sh").args(["-c", with_little_room, CHAOS]))
-        .exits(255)
-        .says("cannot write")
-        .says("history.jsonl");
-    assert_clean(&project, "n1");
+fn the_stores_disk_fills() {
+    let project =
+        Project::with_lab_and_mounts(2, CUT_APART, "mkdir store; mount -n -t tmpfs -o size=8m tmpfs store");
+    let mut run = project.spawn(&["run", "tests.yaml", "-v"]);
+    run.wait_until_it_says("links are cut");
+    Ran::of(project.command("cp").args(["/dev/zero", "store/filler"])).says("No space");
+    run.wait().exits(255).says("history.jsonl: No space left on device");
+    assert_eq!([project.leftovers("n1"), project.leftovers("n2")].concat(), [""; 0]);
+
     // What is left must not pass.
-    project.chaos(&["check", "store/latest"]).exits(2);
+    project.chaos(&["check", "store/latest"]).exits(2).says("final read");
+    Ran::of(project.command("rm").arg("store/filler")).exits(0);
+    project.chaos(&["report", "store/latest"]).exits(0);
 }
 
 #[test]
