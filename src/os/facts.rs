@@ -54,7 +54,7 @@ impl Facts {
             let (ending, _) = run("sudo -n true").await?;
             ensure!(
                 ending.status == 0,
-                "sudo does not work without a password ({}). Add `{} ALL=(ALL) NOPASSWD: ALL` to its sudoers, or log in as root",
+                "sudo does not work unattended ({}). Its sudoers needs `{} ALL=(ALL) NOPASSWD: ALL` and no `requiretty`; or log in as root",
                 ending.stderr,
                 session.endpoint.user
             );

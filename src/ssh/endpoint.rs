@@ -74,16 +74,15 @@ impl Endpoint {
 
     /// What a person would type to log in.
     pub fn login_command(&self) -> String {
-        let (port, target) = (self.port.to_string(), format!("{}@{}", self.user, self.hostname));
-        let keys: Vec<_> = self
-            .keys
-            .iter()
-            .filter(|key| self.keys_only && key.exists())
-            .map(|key| key.to_string_lossy())
-            .collect();
-        let keys = keys.iter().flat_map(|key| ["-i", key]);
-        shlex::try_join(["ssh", "-p", &port].into_iter().chain(keys).chain([target.as_str()]))
-            .unwrap_or_default()
+        let mut words = vec!["ssh".to_owned(), "-p".to_owned(), self.port.to_string()];
+        for key in self.keys.iter().filter(|key| self.keys_only && key.exists()) {
+            words.extend(["-i".to_owned(), key.display().to_string()]);
+        }
+        words.extend(
+            self.proxy_command.iter().map(|proxy| format!("-oProxyCommand={}", proxy.replace('%', "%%"))),
+        );
+        words.push(format!("{}@{}", self.user, self.hostname));
+        shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
     }
 
     /// The settings of `host` in the file `config`, or else in those that `ssh` reads.

@@ -70,7 +70,7 @@ fn the_stores_disk_fills() {
         Project::with_lab_and_mounts(2, CUT_APART, "mkdir store; mount -n -t tmpfs -o size=8m tmpfs store");
     let mut run = project.spawn(&["run", "tests.yaml", "-v"]);
     run.wait_until_it_says("links are cut");
-    Ran::of(project.command("cp").args(["/dev/zero", "store/filler"])).says("No space");
+    Ran::of(project.command("cp").args(["/dev/zero", "store/filler"])).exits(1);
     run.wait().exits(255).says("history.jsonl: No space left on device");
     assert_eq!([project.leftovers("n1"), project.leftovers("n2")].concat(), [""; 0]);
 
