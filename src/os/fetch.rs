@@ -1,15 +1,14 @@
-//! Gets programs onto the controller, from URLs, archives and folders.
+//! Downloads and unpacks programs, into the controller's cache.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use flate2::bufread::MultiGzDecoder;
 use ring::digest::{self, SHA256};
 
-use super::{Activity, Observer, http_client};
+use super::{Activity, Observer, archive, http_client};
 
 pub fn is_url(source: &str) -> bool {
     source.starts_with("http://") || source.starts_with("https://")
@@ -29,6 +28,11 @@ fn cache() -> Result<PathBuf> {
     let remedy = || format!("cannot make the cache {}; set XDG_CACHE_HOME", folder.display());
     fs::create_dir_all(&folder).with_context(remedy)?;
     Ok(folder)
+}
+
+fn cache_entry(kind: &str, key: &str) -> Result<PathBuf> {
+    let key = digest::digest(&SHA256, key.as_bytes());
+    Ok(cache()?.join(format!("{kind}-{}", hex::encode(&key.as_ref()[..12]))))
 }
 
 pub fn sha256(file: &Path) -> Result<String> {
@@ -57,8 +61,7 @@ pub fn verify(file: &Path, shown_as: &str, expected: Option<&str>) -> Result<Str
 /// Only a whole download with the right checksum enters the cache.
 pub async fn download(url: &str, sha256: Option<&str>, observer: &Observer) -> Result<PathBuf> {
     let shown = public_url(url);
-    let key = digest::digest(&SHA256, format!("{url} {sha256:?}").as_bytes());
-    let folder = cache()?.join(format!("download-{}", hex::encode(&key.as_ref()[..12])));
+    let folder = cache_entry("download", &format!("{url} {sha256:?}"))?;
     let cached = folder.join(shown.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or("file"));
     if cached.exists() {
         return Ok(cached);
@@ -67,7 +70,8 @@ pub async fn download(url: &str, sha256: Option<&str>, observer: &Observer) -> R
     let mut partial = tempfile::NamedTempFile::new_in(&folder)?;
     let transfer = async {
         let patience = Duration::from_secs(30);
-        let client = http_client().connect_timeout(patience).read_timeout(patience).build()?;
+        // A referer would show the query, which may be a secret, to wherever a redirect leads.
+        let client = http_client().referer(false).connect_timeout(patience).read_timeout(patience).build()?;
         let response = client.get(url).send().await.and_then(|response| response.error_for_status());
         let mut response = response.map_err(reqwest::Error::without_url)?;
         let (mut bytes, total) = (0, response.content_length());
@@ -87,11 +91,10 @@ pub async fn download(url: &str, sha256: Option<&str>, observer: &Observer) -> R
 
 /// Unpacks `programs` from anywhere in a tar archive, into a folder of the cache.
 pub fn unpack(archive: &Path, checksum: &str, programs: &[String]) -> Result<PathBuf> {
-    let key = digest::digest(&SHA256, format!("{checksum} {programs:?}").as_bytes());
-    let folder = cache()?.join(format!("unpacked-{}", hex::encode(&key.as_ref()[..12])));
+    let folder = cache_entry("programs", &format!("{checksum} {programs:?}"))?;
     if !folder.exists() {
         let partial = tempfile::tempdir_in(cache()?)?;
-        extract(&mut File::open(archive)?, programs, partial.path(), true).with_context(|| {
+        archive::extract(archive, programs, partial.path()).with_context(|| {
             format!("cannot unpack {}, which must be a .tar or .tar.gz", archive.display())
         })?;
         // Another run may have been quicker.
@@ -99,24 +102,4 @@ pub fn unpack(archive: &Path, checksum: &str, programs: &[String]) -> Result<Pat
         ensure!(folder.exists(), "cannot write {}: {renamed:?}", folder.display());
     }
     Ok(folder)
-}
-
-fn extract(archive: &mut dyn Read, programs: &[String], into: &Path, descend: bool) -> io::Result<()> {
-    let mut archive = BufReader::new(archive);
-    let is_gzipped = io::BufRead::fill_buf(&mut archive)?.starts_with(&[0x1f, 0x8b]);
-    let archive: Box<dyn Read> =
-        if is_gzipped { Box::new(MultiGzDecoder::new(archive)) } else { Box::new(archive) };
-    for entry in tar::Archive::new(archive).entries()? {
-        let mut entry = entry?;
-        let name = entry.path()?.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        if !entry.header().entry_type().is_file() {
-            continue;
-        } else if programs.contains(&name) {
-            entry.unpack(into.join(name))?;
-        } else if descend && name.ends_with(".tar.gz") {
-            // TiDB's bundle is an archive of archives.
-            extract(&mut entry, programs, into, false)?;
-        }
-    }
-    Ok(())
 }

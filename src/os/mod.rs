@@ -2,6 +2,7 @@
 //!
 //! The commands call the shell functions in `shell/`.
 
+mod archive;
 mod cluster;
 mod daemon;
 mod facts;
