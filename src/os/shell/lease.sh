@@ -109,7 +109,7 @@ in_force() {
   done
 }
 
-# Leaves only the uploaded programs.
+# Leaves only the uploaded programs and the lease's files.
 wipe() {
   undone=0
   undo_all || undone=1
