@@ -1,3 +1,5 @@
+//! Wrong wall clocks, and how to read one over a network.
+
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Result, bail, ensure};

@@ -81,7 +81,9 @@ pub struct Needs {
 pub struct Fault {
     /// Its number in the history.
     pub id: u32,
+    /// All the nodes.
     pub cluster: Cluster,
+    /// Those that it strikes, in the cluster's order.
     pub targets: Vec<Node>,
     /// Whether other faults are in force, which a proof must allow for.
     pub overlaps: bool,

@@ -1,3 +1,5 @@
+//! Partitions: who is deaf to whom in each shape, and the proof of it.
+
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use schemars::JsonSchema;

@@ -1,4 +1,6 @@
-use anyhow::{Context, Result};
+//! The `targets` option of every fault.
+
+use anyhow::{Result, ensure};
 use fastrand::Rng;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error};
@@ -11,11 +13,13 @@ use crate::os::Node;
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(remote = "Self", rename_all = "kebab-case")]
 pub enum Targets {
+    /// Any one.
     One,
     /// The largest minority: two of five.
     Minority,
     /// The smallest majority: three of five.
     Majority,
+    /// Every node.
     All,
     /// Any number, from one to all.
     Random,
@@ -58,15 +62,20 @@ impl JsonSchema for Targets {
 }
 
 impl Targets {
-    /// In the cluster's order. `Leader` must have been turned into names.
+    /// Fails if it names a node that is not among `nodes`.
+    pub(crate) fn check_names(&self, nodes: &[String]) -> Result<()> {
+        let Self::Named(names) = self else { return Ok(()) };
+        for name in names {
+            ensure!(nodes.contains(name), "`targets` names {name}, but the nodes are {}", nodes.join(", "));
+        }
+        Ok(())
+    }
+
+    /// In the cluster's order. Not for `Leader`, which only the database knows.
     pub(crate) fn choose(&self, nodes: &[Node], rng: &mut Rng) -> Result<Vec<Node>> {
+        self.check_names(&Node::names(nodes))?;
         let mut chosen = nodes.to_vec();
         if let Self::Named(names) = self {
-            for name in names {
-                let all = || super::names(nodes);
-                let found = nodes.iter().find(|node| node.name() == name);
-                found.with_context(|| format!("`targets` names {name}, but the nodes are {}", all()))?;
-            }
             chosen.retain(|node| names.iter().any(|name| name == node.name()));
             return Ok(chosen);
         }

@@ -1,3 +1,5 @@
+//! All the nodes at once: logging in, waiting for them, and working on each.
+
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -85,7 +87,7 @@ impl Cluster {
     }
 
     /// The folder on this machine that will hold the logs of `node`. A client may add its own.
-    pub fn logs(&self, node: &Node) -> PathBuf {
+    pub(crate) fn logs(&self, node: &Node) -> PathBuf {
         self.logs.join(node.name())
     }
 

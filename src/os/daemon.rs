@@ -24,6 +24,7 @@ pub struct Daemon {
 }
 
 impl Daemon {
+    /// One that stops on SIGTERM.
     pub fn new(name: &str, command: impl Into<String>, port: Option<u16>) -> Self {
         Self { name: name.to_owned(), command: command.into(), port, stop_signal: "TERM".to_owned() }
     }
@@ -157,7 +158,7 @@ impl Node {
     }
 
     /// The last lines that a server wrote.
-    pub async fn log_tail(&self, process: &str) -> Result<String> {
+    async fn log_tail(&self, process: &str) -> Result<String> {
         self.run(&(sh!("tail", "-n", 5, format!("{LOG}/{process}.log")) + " | cut -c 1-300")).await
     }
 

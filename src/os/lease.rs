@@ -35,7 +35,7 @@ impl Lease {
         let claim = |node| self.claim_node(node, &lines[Node::index(node)]);
         // One node first, so that of two runs that start together, one gets them all.
         let first = self.nodes.iter().min_by_key(|node| node.address());
-        for node in first.into_iter() {
+        if let Some(node) = first {
             claim(node).await?;
         }
         let claim_rest = async |node| if Some(node) == first { Ok(()) } else { claim(node).await };

@@ -1,3 +1,5 @@
+//! Commands and files on one node.
+
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -50,6 +52,10 @@ impl Node {
     /// What the tests file, the history and the report call it.
     pub fn name(&self) -> &str {
         self.0.session.endpoint.given.name()
+    }
+
+    pub(crate) fn names(nodes: &[Self]) -> Vec<String> {
+        nodes.iter().map(|node| node.name().to_owned()).collect()
     }
 
     /// Where the other nodes reach it.
@@ -142,7 +148,8 @@ impl Node {
             let Some(name) = Path::new(file).file_name() else { continue };
             let mut copy = tokio::fs::File::create(folder.join(name)).await.with_context(unwritable)?;
             let tail = sh!("tail", "-c", MAX_LOG_BYTES, file);
-            self.stream(&tail, tokio::io::empty(), &mut copy, TRANSFER_DEADLINE).await?;
+            let copied = self.stream(&tail, tokio::io::empty(), &mut copy, TRANSFER_DEADLINE).await;
+            copied.with_context(|| format!("cannot copy a log to {}", folder.display()))?;
         }
         Ok(())
     }

@@ -1,3 +1,5 @@
+//! A shell that stays on a node.
+
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -7,8 +9,8 @@ use tokio::time::timeout;
 
 use super::Node;
 
-/// A shell that stays on a node, for questions that are asked often or must be answered at once:
-/// they cost no login shell and no sudo. It ends when this is dropped.
+/// For questions that are asked often or must be answered at once: they cost no login shell and
+/// no sudo. It ends when this is dropped.
 pub(crate) struct StandingShell {
     node: Node,
     /// Its input and output, and why it has ended.

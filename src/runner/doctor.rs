@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use futures::future::join_all;
 
 use super::Test;
-use crate::nemesis::{Needs, Nemesis, Targets};
+use crate::nemesis::{Needs, Nemesis};
 use crate::os::{Cluster, Node, ROOT, sh};
 
 const MIN_FREE_MIB: u64 = 256;
@@ -63,8 +63,7 @@ impl Doctor {
 
 /// Whether these nodes can have a fault.
 pub async fn examine_fault(name: &str, nemesis: &dyn Nemesis, cluster: &Cluster) -> Finding {
-    let names: Vec<String> = cluster.nodes().iter().map(|node| node.name().to_owned()).collect();
-    let finding = match fits_nodes(nemesis, &names) {
+    let finding = match fits_nodes(nemesis, &Node::names(cluster.nodes())) {
         Ok(()) => on_nodes(name, cluster, |node| nemesis.probe(cluster, node)).await,
         Err(error) => Finding { subject: name.to_owned(), is_fault: true, problems: vec![error.to_string()] },
     };
@@ -75,16 +74,7 @@ pub async fn examine_fault(name: &str, nemesis: &dyn Nemesis, cluster: &Cluster)
 pub fn fits_nodes(nemesis: &dyn Nemesis, names: &[String]) -> Result<()> {
     let Needs { nodes: least, .. } = nemesis.needs();
     ensure!(names.len() >= least, "it needs at least {least} nodes, and there are {}", names.len());
-    if let Targets::Named(targets) = nemesis.targets() {
-        for target in targets {
-            ensure!(
-                names.contains(&target),
-                "`targets` names {target}, but the nodes are {}",
-                names.join(", ")
-            );
-        }
-    }
-    Ok(())
+    nemesis.targets().check_names(names)
 }
 
 async fn on_nodes<'a, F: Future<Output = Result<()>>>(

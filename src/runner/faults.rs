@@ -119,11 +119,10 @@ impl<'a> Driver<'a> {
             peer_port: self.test.db.it.ports().first().copied().unwrap_or(UNUSED_PORT),
             seed: step.seed,
         };
-        let nodes = fault.targets.iter().map(|node| node.name().to_owned()).collect();
         self.recorder.note(Note::Inject {
             id,
             fault: nemesis.name.clone(),
-            nodes,
+            nodes: Node::names(&fault.targets),
             detail: nemesis.it.describe(&fault),
         });
         let invoked = self.in_time(nemesis.it.invoke(&fault)).await;

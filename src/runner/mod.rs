@@ -24,7 +24,7 @@ pub use test::{Named, Test};
 use crate::checker::{self, Budget, Judgement, Models};
 use crate::history::History;
 use crate::lab::Lab;
-use crate::os::{Cluster, Lease, Observer, on_each};
+use crate::os::{Cluster, Lease, Node, Observer, on_each};
 use crate::ssh::Endpoint;
 use crate::store::{StoredTest, TestDir, TestResult};
 use recorder::Recorder;
@@ -117,7 +117,7 @@ impl<'a> Runner<'a> {
     pub async fn run(&mut self, Attempt { test, name, seed, command, dir }: Attempt<'_>) -> Result<Outcome> {
         let started = Instant::now();
         let cluster = self.cluster(test).await?.for_test(&test.folder, &dir.0);
-        let nodes: Vec<String> = cluster.nodes().iter().map(|node| node.name().to_owned()).collect();
+        let nodes = Node::names(cluster.nodes());
         (self.sink)(Event::TestStarted { name: name.clone(), seed, nodes: nodes.clone() });
         let mut stored = StoredTest {
             name,

@@ -1,3 +1,5 @@
+//! A test, and what follows from its settings alone.
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
