@@ -29,35 +29,41 @@ pub fn is_entered() -> bool {
     std::env::var(ENTERED).is_ok_and(|pid| pid == std::process::id().to_string())
 }
 
-/// Starts this program again, with the same arguments, in namespaces of its own and so with no
-/// way to the outside. Returns only with an error.
-pub fn enter() -> Result<std::convert::Infallible> {
+/// Says why this machine cannot have a lab.
+pub fn probe() -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "the lab needs Linux; use Vagrant or SSH nodes on this machine");
     for (program, package) in [("sshd", "openssh-server"), ("ip", "iproute2"), ("unshare", "util-linux")] {
         let is_installed = std::env::split_paths(&search_path()).any(|folder| folder.join(program).exists());
         ensure!(is_installed, "the lab needs `{program}`; install {package}");
     }
-    let unshare = || {
-        let mut command = std::process::Command::new("unshare");
-        command.args(["--net", "--mount"]);
-        if !rustix::process::geteuid().is_root() {
-            command.args([
-                format!("--map-user={USER_ID}"),
-                format!("--map-group={USER_ID}"),
-                "--keep-caps".into(),
-            ]);
-        }
-        command
-    };
     let trial = unshare().args(["mount", "-n", "-t", "tmpfs", "tmpfs", FOLDER]).output()?;
     ensure!(
         trial.status.success(),
         "the lab cannot make namespaces here ({}). Run it with sudo; in a container, make that privileged",
         String::from_utf8_lossy(&trial.stderr).trim()
     );
+    Ok(())
+}
+
+/// Starts this program again, with the same arguments, in namespaces of its own and so with no
+/// way to the outside. Returns only with an error.
+pub fn enter() -> Result<std::convert::Infallible> {
     let mut again = unshare();
     again.arg("--").arg(std::env::current_exe()?).args(std::env::args_os().skip(1));
     Err(again.env(ENTERED, std::process::id().to_string()).exec()).context("cannot enter the lab")
+}
+
+fn unshare() -> std::process::Command {
+    let mut command = std::process::Command::new("unshare");
+    command.args(["--net", "--mount"]);
+    if !rustix::process::geteuid().is_root() {
+        command.args([
+            format!("--map-user={USER_ID}"),
+            format!("--map-group={USER_ID}"),
+            "--keep-caps".into(),
+        ]);
+    }
+    command
 }
 
 /// The nodes live as long as this does.

@@ -190,7 +190,7 @@ impl Simulation {
             (Workload::Kv { .. }, _) => ("append", json!(format!("{number};"))),
             (Workload::Mutex, 0..3) => ("acquire", Value::Null),
             (Workload::Mutex, _) => ("release", Value::Null),
-            (Workload::Set, _) if (number + 1) % (self.ops / 10) == 0 => ("read", Value::Null),
+            (Workload::Set, _) if (number + 1).is_multiple_of(self.ops / 10) => ("read", Value::Null),
             (Workload::Set, _) => ("add", json!(number)),
             (Workload::Counter, 0..3) => ("read", Value::Null),
             (Workload::Counter, _) => ("add", json!(rng.u8(1..=5))),

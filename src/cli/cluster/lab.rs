@@ -29,6 +29,7 @@ pub struct Args {
 
 pub fn main(args: Args) -> Result<Exit> {
     if !lab::is_entered() {
+        lab::probe()?;
         lab::enter()?;
     }
     let shell = std::env::var_os("SHELL").unwrap_or("sh".into());

@@ -138,6 +138,7 @@ pub fn with_runner(
     let runtime = tokio::runtime::Runtime::new()?;
     let ended = runtime.block_on(async {
         if in_lab && !lab::is_entered() {
+            lab::probe()?;
             // Downloads come first, since there is no way out of the lab.
             for test in tests {
                 test.db.it.package().prefetch(&test.folder, &runner.observer()).await?;
