@@ -2,14 +2,14 @@
 
 use super::engine::{Role, Rules};
 use super::parts::{Finding, Object, Part};
-use crate::history::{Error, Outcome, Value};
+use crate::history::{Error, Op, Outcome, Value};
 
 pub struct Kv;
 
 #[derive(PartialEq, Eq, Hash)]
 enum Action<'h> {
-    Get(&'h [u8]),
-    Put(&'h [u8]),
+    Get(Prefix),
+    Put(Prefix),
     Append(&'h [u8]),
 }
 
@@ -27,26 +27,33 @@ impl Object for Kv {
         let initial = part.initial.map_or(Some(""), serde_json::Value::as_str);
         let initial =
             initial.ok_or_else(|| Error::Settings("for kv, --initial is a JSON string".to_owned()))?;
-        let mut seen = Vec::new();
+        let text =
+            |op: Op, value| Value::as_bytes(value).ok_or_else(|| op.reject("the values of kv are strings"));
+        let mut gets = Vec::new();
+        for op in part.ops().filter(|op| op.f() == "get" && op.outcome() == Outcome::Ok) {
+            // A key that was never written is empty, however the client says so.
+            let result = part.result(op)?;
+            gets.push((if result.is_null() { b"" } else { text(op, result)? }, gets.len()));
+        }
+        gets.sort_unstable_by_key(|&(text, _)| text);
+        let mut strings = Strings { seen: Vec::new(), initial: initial.as_bytes() };
+        let mut results = vec![None; gets.len()];
+        for equal in gets.chunk_by(|a, b| a.0 == b.0) {
+            let result = Some((strings.seen.len() as u32, equal[0].0.len() as u32));
+            equal.iter().for_each(|&(_, get)| results[get] = result);
+            strings.seen.push(equal[0].0);
+        }
+        let mut results = results.into_iter();
         let timeline = part.timeline(|op| {
-            let text =
-                |value| Value::as_bytes(value).ok_or_else(|| op.reject("the values of kv are strings"));
-            Ok(Some(match op.f() {
-                "get" if op.outcome() != Outcome::Ok => return Ok(None),
-                "get" => {
-                    // A key that was never written is empty, however the client says so.
-                    let result = part.result(op)?;
-                    seen.push(if result.is_null() { b"" } else { text(result)? });
-                    Action::Get(seen[seen.len() - 1])
-                }
-                "put" => Action::Put(text(part.argument(op))?),
-                "append" => Action::Append(text(part.argument(op))?),
+            Ok(match op.f() {
+                "get" if op.outcome() != Outcome::Ok => None,
+                "get" => results.next().map(Action::Get),
+                "put" => Some(Action::Put(strings.find(text(op, part.argument(op))?))),
+                "append" => Some(Action::Append(text(op, part.argument(op))?)),
                 _ => return Err(op.reject("kv has `get`, `put` and `append`")),
-            }))
+            })
         })?;
-        seen.sort_unstable();
-        seen.dedup();
-        Ok(part.decide(&Strings { seen, initial: initial.as_bytes() }, &timeline))
+        Ok(part.decide(&strings, &timeline))
     }
 }
 
@@ -93,8 +100,8 @@ impl<'h> Rules for Strings<'h> {
     #[inline]
     fn step(&self, state: &Prefix, op: &Action) -> Option<Prefix> {
         match *op {
-            Action::Get(text) => (self.text((*state)?) == text).then_some(*state),
-            Action::Put(text) => Some(self.find(text)),
+            Action::Get(seen) => (*state == seen).then_some(seen),
+            Action::Put(prefix) => Some(prefix),
             Action::Append(text) => Some(state.and_then(|prefix| self.append(prefix, text))),
         }
     }
@@ -109,7 +116,7 @@ impl<'h> Rules for Strings<'h> {
 
     fn leaves(&self, op: &Action) -> Option<Prefix> {
         match *op {
-            Action::Get(text) | Action::Put(text) => Some(self.find(text)),
+            Action::Get(prefix) | Action::Put(prefix) => Some(prefix),
             Action::Append(_) => None,
         }
     }
