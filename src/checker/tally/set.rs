@@ -33,6 +33,8 @@ struct Element<'h> {
     met: Option<usize>,
     /// How many final reads have it, of those that must.
     kept: usize,
+    /// The element that came after it in the last read.
+    follower: Option<usize>,
 }
 
 impl Element<'_> {
@@ -45,15 +47,17 @@ impl Element<'_> {
 /// In the order of their adds.
 type Elements<'h> = IndexMap<Value<'h>, Element<'h>, FxBuildHasher>;
 
-/// Most reads list the elements nearly in that order, so a look at the `next` few saves a cache miss each.
+/// Reads list the elements in much the same order, so to try the follower of the `last` one that was
+/// found saves most of the cache misses of a hash table.
 fn find<'e, 'h>(
     elements: &'e mut Elements<'h>,
     value: Value<'h>,
-    next: &mut usize,
+    last: &mut usize,
 ) -> Option<&'e mut Element<'h>> {
-    let near = (*next..elements.len().min(*next + 3)).find(|&at| elements.keys()[at] == value);
-    let at = near.or_else(|| elements.get_index_of(&value))?;
-    *next = at + 1;
+    let guess = elements.get_index(*last)?.1.follower.unwrap_or(*last + 1);
+    let is_right = elements.get_index(guess).is_some_and(|(known, _)| *known == value);
+    let at = if is_right { guess } else { elements.get_index_of(&value)? };
+    elements[std::mem::replace(last, at)].follower = Some(at);
     Some(&mut elements[at])
 }
 
@@ -159,9 +163,9 @@ impl<'h> Audit<'h> {
                 format!("returned {}, which is not a set", value.brief())
             });
         }
-        let (ended, mut next) = (acknowledged(read), 0);
+        let (ended, mut last) = (acknowledged(read), 0);
         for value in value.items().unwrap_or_default() {
-            let Some(element) = find(&mut self.elements, value, &mut next) else {
+            let Some(element) = find(&mut self.elements, value, &mut last) else {
                 self.report(Flaw::Garbage, read, None, || {
                     format!("has {}, which nobody added", value.brief())
                 });
@@ -193,9 +197,9 @@ impl<'h> Audit<'h> {
         let mut stale = 0;
         for &(read, value) in &set.reads {
             let is_final = finals.binary_search_by_key(&read.id(), |(read, _)| read.id()).is_ok();
-            let (mut present, mut next) = (0, 0);
+            let (mut present, mut last) = (0, 0);
             for value in value.items().unwrap_or_default() {
-                if let Some(element) = find(&mut self.elements, value, &mut next)
+                if let Some(element) = find(&mut self.elements, value, &mut last)
                     && element.met.replace(read.id()) != Some(read.id())
                     && element.due() <= read.index()
                 {
