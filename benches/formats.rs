@@ -1,6 +1,6 @@
 //! Times every model through every format, from the command and from the library.
 //!
-//! `cargo bench --bench formats [OPERATIONS...]` prints the tables of docs/histories.md.
+//! `cargo bench --bench formats [OPERATIONS...]` prints the figures of docs/histories.md.
 
 #[path = "../tests/support/formats.rs"]
 mod formats;
