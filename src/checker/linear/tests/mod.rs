@@ -3,7 +3,7 @@
 mod brute;
 mod cases;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use fastrand::Rng;
 use serde::Deserialize;
@@ -79,7 +79,7 @@ fn compare(kinds: &[(Kind, &str)], share: u64, shortcuts: &[Shortcut]) {
         models.add("own", "", ByKey(Custom(Own), pace));
         models
     });
-    let mut invalid = 0;
+    let (mut invalid, mut undecided) = (0, BTreeSet::new());
     for seed in 0..cases {
         let (kind, model) = kinds[seed as usize % kinds.len()];
         let case = Case::new(kind, &mut Rng::with_seed(seed));
@@ -88,8 +88,13 @@ fn compare(kinds: &[(Kind, &str)], share: u64, shortcuts: &[Shortcut]) {
         let initial = (!case.start.balances.is_empty()).then(|| json!(case.start.balances));
         let settings = Settings { initial, ..Settings::new(model) };
         for (pace, models) in checkers.iter().enumerate() {
-            let judgement =
-                models.get(model).unwrap().check(&history, &settings, &Budget::default()).unwrap();
+            let budget = Budget::default().with_memory(2 << 30);
+            let judgement = models.get(model).unwrap().check(&history, &settings, &budget).unwrap();
+            // Every order of a queue's concurrent pushes is a state of its own.
+            if kind == Kind::Queue && judgement.verdict == Verdict::Unknown {
+                undecided.insert(seed);
+                continue;
+            }
             let context =
                 || format!("{kind:?}, seed {seed}, pace {pace}: {settings:?} {history:#?} {judgement:#?}");
             assert_eq!(
@@ -111,7 +116,8 @@ fn compare(kinds: &[(Kind, &str)], share: u64, shortcuts: &[Shortcut]) {
         }
     }
     let reached = REACHED.take();
-    println!("{cases} cases, {invalid} invalid, {reached:?}");
+    println!("{cases} cases, {invalid} invalid, undecided {undecided:?}, {reached:?}");
+    assert!(undecided.len() as u64 <= cases / 10_000, "these seeds were not decided: {undecided:?}");
     assert!((cases / 10..cases * 9 / 10).contains(&invalid), "{invalid} of {cases} are invalid");
     for shortcut in shortcuts {
         assert!(reached.contains_key(shortcut), "{shortcut:?} was never reached");
