@@ -55,6 +55,7 @@ pub struct Endpoint {
     pub(super) system_known_hosts: Vec<PathBuf>,
     pub(super) host_key_alias: Option<String>,
     pub(super) refuse_new_key: bool,
+    pub(super) hash_known_hosts: bool,
     pub(super) proxy_command: Option<String>,
     /// SSH goes over a management network, and the cluster's is another.
     pub has_management_network: bool,
@@ -99,6 +100,7 @@ impl Endpoint {
             known_hosts: config.known_hosts("userknownhostsfile"),
             system_known_hosts: config.known_hosts("globalknownhostsfile"),
             host_key_alias: config.get("hostkeyalias").map(str::to_owned),
+            hash_known_hosts: config.get("hashknownhosts") == Some("yes"),
             refuse_new_key: config.get("stricthostkeychecking") == Some("true"),
             proxy_command: config.proxy_command()?,
             has_management_network: false,

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::*;
+use ring::hmac;
 use russh::keys::known_hosts::learn_known_hosts_path;
 use russh::keys::{Algorithm, PublicKey, PublicKeyOrCertificate, parse_public_key_base64};
 
@@ -66,6 +68,7 @@ impl russh::client::Handler for HostKeyCheck {
             "its host key is new and StrictHostKeyChecking is on; add the key to known_hosts"
         );
         let Some(file) = self.endpoint.known_hosts.first() else { return Ok(true) };
+        let name = if self.endpoint.hash_known_hosts { hashed(&name) } else { name };
         // Nodes log in side by side, and a line takes several writes.
         static ONE_WRITER: Mutex<()> = Mutex::new(());
         let _writing = ONE_WRITER.lock();
@@ -82,6 +85,13 @@ fn recorded_as(Endpoint { host_key_alias, hostname, port, .. }: &Endpoint) -> St
         None if *port == DEFAULT_PORT => hostname.clone(),
         None => format!("[{hostname}]:{port}"),
     }
+}
+
+/// As under `HashKnownHosts`, which keeps the file from telling where its owner logs in.
+fn hashed(name: &str) -> String {
+    let salt: [u8; 20] = std::array::from_fn(|_| fastrand::u8(..));
+    let hash = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, &salt), name.as_bytes());
+    format!("|1|{}|{}", BASE64_STANDARD.encode(salt), BASE64_STANDARD.encode(hash))
 }
 
 /// Asked of OpenSSH, because russh's reader knows no patterns, markers or tabs.

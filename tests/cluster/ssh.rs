@@ -179,8 +179,12 @@ fn a_new_host_key_is_recorded_and_a_changed_one_refused() {
     let log_in = || Ran::of(&mut doctor(&project, &with_key("/run/lock/key")));
     log_in().exits(0);
     assert!(project.read(".ssh/known_hosts").contains(&format!("{N1} ssh-ed25519 ")));
-    Ran::of(project.command("ssh-keygen").args(["-Hf", ".ssh/known_hosts"])).exits(0);
+    project.write(".ssh/known_hosts", "");
+    project.write(".ssh/config", "HashKnownHosts yes");
+    log_in().exits(0);
     let hashed = project.read(".ssh/known_hosts");
+    assert!(!hashed.contains(N1), "{hashed}");
+    Ran::of(project.command("ssh-keygen").args(["-F", N1, "-f", ".ssh/known_hosts"])).exits(0);
     log_in().exits(0);
     assert_eq!(project.read(".ssh/known_hosts"), hashed);
 
