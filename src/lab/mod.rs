@@ -110,12 +110,17 @@ fn address(index: usize) -> String {
 /// Makes the bridge, the keys, and the files that every node gets.
 async fn prepare() -> Result<()> {
     // A bridge without an address of its own takes that of a port, and changes it as they come.
+    // OpenSSH will not start for a user with no name, and this machine may have none for `USER_ID`.
     run(&format!(
         "mount -n -t tmpfs -o mode=700 tmpfs {FOLDER}; cd {FOLDER}
          ip link set lo up
          ip link add br0 address 02:77:00:00:00:01 type bridge
          ip address add 10.77.0.1/24 dev br0
          ip link set br0 up
+         if ! id -un 2>/dev/null; then
+           {{ cat /etc/passwd; echo \"chaos:*:{USER_ID}:{USER_ID}::$HOME:/bin/sh\"; }} >own_passwd
+           mount -n --bind own_passwd /etc/passwd
+         fi
          for key in key host_key; do ssh-keygen -q -t ed25519 -N '' -C lab -f $key; done
          echo \"lab $(cat host_key.pub)\" >known_hosts"
     ))

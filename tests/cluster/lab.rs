@@ -47,7 +47,11 @@ fn a_user_without_root_can_run_one() {
     fs::copy(CHAOS, project.path("chaos")).unwrap();
     fs::set_permissions(project.path(""), fs::Permissions::from_mode(0o777)).unwrap();
     let as_user = |program: &str| {
-        let mut command = project.command("setpriv");
+        let mut command = project.command(if is_root() { "unshare" } else { "setpriv" });
+        // As on a new machine, nobody has the number that the lab gives its user.
+        let no_such_user =
+            r#"grep -v ':1000:' /etc/passwd >passwd; mount -n --bind passwd /etc/passwd; exec setpriv "$@""#;
+        command.args(is_root().then_some(["--mount", "sh", "-ec", no_such_user, "sh"]).iter().flatten());
         command
             .args(is_root().then_some(["--reuid=65534", "--regid=65534", "--clear-groups"]).iter().flatten());
         command.arg(program);
