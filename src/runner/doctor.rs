@@ -51,9 +51,8 @@ impl Doctor {
                 .await,
             );
         }
-        let scripted = test.settings.script.iter().map(|step| &step.nemesis);
-        for (nemesis, choice) in test.nemeses.iter().zip(test.settings.nemesis.0.iter().chain(scripted)) {
-            if is_new(choice.0.to_string()) {
+        for (nemesis, choice) in test.nemeses.iter().zip(test.settings.nemesis_choices()) {
+            if is_new(choice.to_string()) {
                 findings.push(examine_fault(&nemesis.name, &*nemesis.it, cluster).await);
             }
         }

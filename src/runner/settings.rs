@@ -68,6 +68,14 @@ pub struct Settings {
     pub matrix: std::collections::BTreeMap<String, Vec<Value>>,
 }
 
+impl Settings {
+    /// As written, in the order of [`Test::nemeses`](super::Test::nemeses).
+    pub fn nemesis_choices(&self) -> impl Iterator<Item = &Value> {
+        let scripted = self.script.iter().map(|step| &step.nemesis);
+        self.nemesis.0.iter().chain(scripted).map(|choice| &choice.0)
+    }
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {

@@ -121,7 +121,7 @@ impl Store {
                 }
                 (Response::Txn(steps), writes)
             }
-            other => unimplemented!("{other:?}"),
+            other => unreachable!("no built-in workload asks for {other:?}"),
         })
     }
 }

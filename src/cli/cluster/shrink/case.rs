@@ -178,9 +178,11 @@ impl<'a> Case<'a> {
 
 impl Fault {
     fn new(test: &Test, step: &Step, nodes: &[String], detail: &str, registry: &Registry) -> Self {
-        let Settings { nemesis, script, .. } = &test.settings;
-        let mut choices = nemesis.0.iter().chain(script.iter().map(|step| &step.nemesis));
-        let choice = &choices.nth(step.nemesis).expect("a step is of one of the test's nemeses").0;
+        let choice = test
+            .settings
+            .nemesis_choices()
+            .nth(step.nemesis)
+            .expect("a step is of one of the test's nemeses");
         let (name, targets) = (&test.nemeses[step.nemesis].name, test.nemeses[step.nemesis].it.targets());
         // Not every nemesis has the option.
         let aimed_at = |written: Value, meant: Targets| {
