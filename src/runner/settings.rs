@@ -11,6 +11,8 @@ use crate::lab;
 use crate::options::{Count, List, Size, Span, Text};
 use crate::ssh::Host;
 
+type Seed = Count<0, { usize::MAX }>;
+
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Settings {
@@ -53,7 +55,7 @@ pub struct Settings {
     pub expect: Verdict,
     /// Decides the faults. Default: a new one for each run.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub seed: Option<u64>,
+    pub seed: Option<Seed>,
     /// How long the database has to start, and to recover after the last fault.
     pub ready_timeout: Span,
     /// A node that hears nothing from chaos for this long undoes its faults.
@@ -164,5 +166,5 @@ pub struct ScriptStep {
     pub nemesis: NemesisChoice,
     /// Decides whatever its options leave open. Default: drawn from the test's seed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub seed: Option<u64>,
+    pub seed: Option<Seed>,
 }

@@ -38,7 +38,7 @@ impl Test {
         let mut steps = random_schedule(nemesis.0.len(), time.0, interval.0, *overlap, seed);
         let mut rng = fastrand::Rng::with_seed(!seed);
         for (nemesis, step) in (nemesis.0.len()..).zip(script) {
-            let seed = step.seed.unwrap_or(rng.u32(..).into());
+            let seed = step.seed.map_or(rng.u32(..).into(), |seed| seed.0 as u64);
             steps.push(Step { at: step.at.0, length: step.length.0, nemesis, seed });
         }
         steps.sort_by_key(|step| step.at);

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::harness::{Project, Ran};
+use crate::harness::{CHAOS, Project, Ran};
 
 const QUICK: &str = "nodes: {lab: 1}\ndb: etcd\nworkload: set\ntime: 1s\nrate: 100\n";
 
@@ -57,6 +57,19 @@ fn shards_and_repeats_are_told_as_json() {
     assert_eq!(started, ["\"b.1\" 7", "\"b.2\" 8"]);
     assert!(events(&ran, "test-finished").iter().all(|event| event["verdict"] == "valid"));
     assert!(project.read("store/latest/b.2/test.json").contains("chaos run tests.yaml --only b --seed 8"));
+}
+
+#[test]
+fn the_seed_is_the_option_or_the_variable_or_the_files() {
+    let project = Project::new(&format!("{QUICK}tests: [{{name: a, seed: 1_000}}]"));
+    let run = |variable: Option<&str>, options: &[&str]| {
+        let mut chaos = project.command(CHAOS);
+        chaos.env_remove("CHAOS_SEED").envs(variable.map(|seed| ("CHAOS_SEED", seed)));
+        Ran::of(chaos.arg("run").args(options))
+    };
+    run(Some("8"), &["--seed", "7"]).says("a (seed 7)");
+    run(Some("8"), &[]).says("a (seed 8)");
+    run(None, &[]).says("a (seed 1000)");
 }
 
 #[test]

@@ -208,7 +208,7 @@ fn the_same_seed_gives_the_same_faults() {
     let tests = "db: etcd\ntime: 2s\ninterval: 100ms\nnemesis: [pause, packet-loss, partition, bandwidth]
 tests: [{name: a, seed: 7}, {name: b, seed: 7}, {name: c, seed: 8}]";
     let project = lab(3, tests);
-    project.chaos(&["run", "tests.yaml"]);
+    Ran::of(project.command(CHAOS).args(["run", "tests.yaml"]).env_remove("CHAOS_SEED"));
     let [a, b, c] = ["a", "b", "c"].map(|test| project.notes(test, "inject"));
     // How many rounds fit depends on the machine's speed. The first always does.
     assert_eq!(a[..4], b[..4]);

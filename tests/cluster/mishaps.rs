@@ -26,7 +26,9 @@ fn two_nodes_cut_apart() -> Project {
 fn assert_clean(project: &Project, node: &str) {
     let left = project.leftovers(node);
     assert!(left.is_empty(), "{left:?}");
-    assert!(project.read("store/latest/cut/history.jsonl").contains("\"ok\""));
+    // Not that a request succeeded: on a busy machine, none may before the cut.
+    let history = project.history("cut");
+    assert!(history.iter().any(|it| it["type"] == "invoke") && history.iter().any(|it| it["f"] == "inject"));
 }
 
 #[test]

@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION")]
     time: Option<Span>,
     /// Decides the faults [default: a new one]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", env = "CHAOS_SEED")]
     seed: Option<u64>,
     /// Where runs are kept
     #[arg(long, value_name = "DIR", default_value = "store")]
@@ -105,7 +105,8 @@ async fn run_all(args: &Args, tests: &[Test], runner: &mut Runner<'_>, console: 
     let (mut rows, mut exit, mut kept) = (Vec::new(), Exit::Valid, None);
     let rounds = (0..args.repeat.get()).flat_map(|round| tests.iter().map(move |test| (round, test)));
     for (round, test) in rounds {
-        let seed = args.seed.or(test.settings.seed).unwrap_or(fresh_seed).wrapping_add(round.into());
+        let written_seed = test.settings.seed.map(|seed| seed.0 as u64);
+        let seed = args.seed.or(written_seed).unwrap_or(fresh_seed).wrapping_add(round.into());
         let name =
             if args.repeat.get() > 1 { format!("{}.{}", test.name, round + 1) } else { test.name.clone() };
         let dir = TestDir(run.join(&name));

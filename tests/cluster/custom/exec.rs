@@ -73,7 +73,8 @@ fn a_hang_a_crash_and_junk_are_info() {
         let db = format!("{{attach: {{client: {{exec: [/usr/bin/python3, sqlite.py, {how}]}}}}}}");
         format!("  - {{name: {how}, timeout: {timeout}, db: {db}}}\n")
     };
-    let settings = "workload: list-append\nclients: 1\nops-per-client: 5\ntime: 5m";
+    // A pass needs a write that committed, and a few transactions may all be reads.
+    let settings = "workload: list-append\nclients: 1\nops-per-client: 50\ntime: 5m";
     let project = project(&format!("{settings}\ntests:\n{}", cases.map(test).concat()));
     let ran = project.chaos(&["run", "tests.yaml"]).exits(0);
     assert!(!ran.output.contains('\x1b'));

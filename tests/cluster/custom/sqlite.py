@@ -1,6 +1,6 @@
 """An `exec` client for every built-in workload, on one SQLite file.
 
-With an argument, it misbehaves in that way on its third operation.
+With an argument, it misbehaves in that way, once, on its third operation.
 """
 
 import json
@@ -73,6 +73,9 @@ def serve(f: str, key: int | None, value: Any, schema: dict[str, Any]) -> dict[s
 
 
 def misbehave(how: str, answer: dict[str, Any]) -> None:
+    if os.path.exists(how):
+        return
+    os.mkdir(how)
     child = subprocess.Popen(["sleep", "600"], stdout=subprocess.DEVNULL)
     with open("pids", "a") as pids:
         pids.write(f"{os.getpid()} {child.pid}\n")
