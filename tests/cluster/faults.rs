@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use rustix::process::Signal;
 
-use crate::harness::{CHAOS, Project, Ran, eventually, is_root};
+use crate::harness::{CHAOS, Project, Ran, eventually, is_root, repository};
 
 /// What every test here shares. `nodes` and `tests` follow.
 pub const ETCD: &str = "workload: list-append\nrate: 20\ntimeout: 2s\ndisk-size: 400MiB\n";
@@ -136,6 +136,20 @@ fn overlapping_faults_do_not_spoil_each_other() {
     assert_proved(&project, table);
     assert_eq!(project.notes("it", "crash").len(), 0);
     assert_nothing_left(&project, &["n1", "n2", "n3"]);
+}
+
+#[test]
+fn a_server_that_starts_during_a_pause_is_not_frozen_with_the_nodes_lock() {
+    let part = |name| fs::read_to_string(repository(&format!("src/os/shell/{name}.sh"))).unwrap();
+    let library = ["base", "daemon", "disk", "lease"].map(part).concat();
+    // Its log is a pipe that has no reader yet, which holds it up between its fork and its exec.
+    let start = "mkdir -p $ROOT/log $ROOT/run; touch $ROOT/lib.sh $ROOT/run/fault-1.paused-db
+        mkfifo $ROOT/log/db.log; { sleep 1; cat $ROOT/log/db.log; } >/dev/null 2>&1 &
+        (start_daemon db 'sleep 1h')
+        flock -n $ROOT/run/lock echo free || echo held
+        alive db && patiently grep -o stopped /proc/$leader/status
+        has_lock=1; kill_daemons db";
+    assert_eq!(Project::with_lab(1, "").on("n1", &(library + start)), "free\nstopped\n");
 }
 
 #[test]

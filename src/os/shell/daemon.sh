@@ -41,11 +41,13 @@ start_daemon() {
   ! alive "$1" || return 0
   rm -f "$ROOT/run/$1.exit"
   cd "$ROOT" || return
+  # It tells its number once it has let go of our lock and output. Frozen sooner, it would keep them.
   # shellcheck disable=SC2016 # For the inner shell.
-  TZ=UTC setsid sh -c '. "$0/lib.sh"; (eval "$2"); echo $? >"$0/run/$1.exit"; kill -s KILL 0' "$ROOT" "$1" "$2" \
-    </dev/null >>"$ROOT/log/$1.log" 2>&1 8>&- &
-  identify $! || :
-  echo "$! $identity" >"$ROOT/run/$1.pid"
+  leader=$(TZ=UTC setsid sh -c 'echo $$; exec >&2; . "$0/lib.sh"; (eval "$2"); echo $? >"$0/run/$1.exit"; kill -s KILL 0' \
+    "$ROOT" "$1" "$2" </dev/null 2>>"$ROOT/log/$1.log" 8>&- &)
+  [ -n "$leader" ] || fail "cannot start $1"
+  identify "$leader" || :
+  echo "$leader $identity" >"$ROOT/run/$1.pid"
   ! is_held_paused "$1" || freeze "$1"
 }
 
