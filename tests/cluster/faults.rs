@@ -312,6 +312,20 @@ fn a_server_cannot_escape_by_forking() {
 }
 
 #[test]
+fn a_server_that_is_starting_a_program_counts_as_frozen() {
+    let project = lab(1, &script("{etcd: {from: bin}}", "2s", [("100ms", "pause")]));
+    // The child waits for a pipe between vfork and exec, and its parent for the child.
+    let spawn = r#"import os; os.posix_spawn("/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, "/tmp/pipe", 0, 0)])"#;
+    let wait = "until grep -q 'State:.D' /proc/$!/status; do sleep 0.1; done";
+    wrap_etcd(
+        &project,
+        &format!("mkfifo /tmp/pipe; /usr/bin/python3 -c '{spawn}' & {wait}; exec $etcd \"$@\""),
+    );
+    project.chaos(&["run", "tests.yaml"]).exits(0);
+    assert_eq!(proofs(&project), ["servers frozen: 1"]);
+}
+
+#[test]
 fn the_legacy_iptables_works_too() {
     let table: &Table = &[
         ("1s", "{packet-loss: {targets: all, percent: 3.3}}", "packets dropped"),

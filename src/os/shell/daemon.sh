@@ -21,8 +21,11 @@ alive() {
 # family PID: prints "pid state session" for its session and all their descendants.
 family() {
   cat /proc/[0-9]*/stat 2>/dev/null | awk -v leader="$1" '
-    { pid = $1; sub(/^.*\) /, ""); state[pid] = $1; parent[pid] = $2; session[pid] = $4 }
+    { pid = $1; sub(/^.*\) /, ""); state[pid] = $1; parent[pid] = $2; session[pid] = $4; memory[pid] = $21 " " $22 }
     END {
+      # A parent waits in vfork for the child that shares its memory, and so is stopped with it.
+      for (pid in state)
+        if (state[pid] == "T" && memory[parent[pid]] == memory[pid] && state[parent[pid]] == "D") state[parent[pid]] = "T"
       for (pid in state)
         for (up = pid; up in state && state[pid] != "Z"; up = parent[up])
           if (up == leader || session[up] == leader) { print pid, state[pid], session[pid]; break }
