@@ -88,7 +88,8 @@ async fn on_nodes<'a, F: Future<Output = Result<()>>>(
 
 async fn has_commands(node: &Node) -> Result<()> {
     let needs = "need bash bash; need util-linux setsid flock mountpoint; need mawk awk; need findutils find
-                 need coreutils timeout tail stat";
+                 need coreutils timeout tail stat
+                 setsid -f true 2>/dev/null || fail 'its util-linux is older than 2.32; upgrade that'";
     node.run(needs).await.map(drop)
 }
 

@@ -326,6 +326,16 @@ fn a_server_that_is_starting_a_program_counts_as_frozen() {
 }
 
 #[test]
+fn stop_reaches_a_process_that_is_just_being_forked() {
+    let project = lab(1, &script("{etcd: {from: bin}}", "2s", [("100ms", "stop")]));
+    // Each process of the relay starts the next and lives on for a while, so one is always new.
+    project.on("n1", "echo 'sleep 0.002; bash /tmp/relay & exec sleep 0.2' >/tmp/relay");
+    wrap_etcd(&project, "bash /tmp/relay & exec $etcd \"$@\"");
+    project.chaos(&["run", "tests.yaml"]).exits(0);
+    assert_eq!(proofs(&project), ["servers gone: 1"]);
+}
+
+#[test]
 fn the_legacy_iptables_works_too() {
     let table: &Table = &[
         ("1s", "{packet-loss: {targets: all, percent: 3.3}}", "packets dropped"),

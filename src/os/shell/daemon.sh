@@ -45,10 +45,11 @@ start_daemon() {
   rm -f "$ROOT/run/$1.exit"
   cd "$ROOT" || return
   # It tells its number once it has let go of our lock and output. Frozen sooner, it would keep them.
+  # And no `&`, under which it would ignore SIGINT and SIGQUIT.
   # shellcheck disable=SC2016 # For the inner shell.
-  leader=$(TZ=UTC setsid sh -c 'echo $$; exec >&2; . "$0/lib.sh"; (eval "$2"); echo $? >"$0/run/$1.exit"; kill -s KILL 0' \
-    "$ROOT" "$1" "$2" </dev/null 2>>"$ROOT/log/$1.log" 8>&- &)
-  [ -n "$leader" ] || fail "cannot start $1"
+  leader=$(TZ=UTC setsid -f sh -c 'echo $$; exec >&2; . "$0/lib.sh"; (eval "$2"); echo $? >"$0/run/$1.exit"; kill -s KILL 0' \
+    "$ROOT" "$1" "$2" </dev/null 2>>"$ROOT/log/$1.log" 8>&-) || :
+  [ -n "$leader" ] || fail "cannot start $1; see $ROOT/log/$1.log"
   identify "$leader" || :
   echo "$leader $identity" >"$ROOT/run/$1.pid"
   ! is_held_paused "$1" || freeze "$1"
@@ -128,8 +129,9 @@ kill_daemons() {
 # stop_daemon NAME SIGNAL SECONDS: kills it if it has not stopped by then.
 stop_daemon() {
   alive "$1" || return 0
-  # The leader must not see a wrapper script end, or it would kill a server that is still stopping.
-  kill -s STOP "$leader" 2>/dev/null || :
+  # So that none forks between being listed and being told. The leader stays frozen: if it saw a
+  # wrapper script end, it would kill a server that is still stopping.
+  signal_family "$leader" STOP
   family "$leader" | while read -r pid _ session; do
     [ "$pid" != "$leader" ] || continue
     [ "$session" != "$leader" ] || kill -s "$2" "$pid" 2>/dev/null || :

@@ -56,7 +56,7 @@ fn every_fault_that_a_lab_allows_strikes_a_custom_database() {
     let project = Project::new(&tests(&faults));
     project.write(
         "files/extra",
-        "#!/bin/bash\ntrap 'echo \"got USR1, $1\"; exit' USR1\nwhile :; do sleep 0.2; done\n",
+        "#!/bin/bash\ntrap 'echo \"got INT, $1\"; exit' INT\nwhile :; do sleep 0.2; done\n",
     );
     let mut ran = project.chaos(&["run", "tests.yaml"]);
     if ran.code == Some(254) {
@@ -74,7 +74,7 @@ fn every_fault_that_a_lab_allows_strikes_a_custom_database() {
 
     let proofs = project.notes("all", "verify");
     assert!(proofs.len() == faults.len() && proofs.iter().all(|proof| proof["held"] == true), "{proofs:?}");
-    assert!(project.read("store/latest/all/n3/extra.log").contains("got USR1, it's $HOME; and more"));
+    assert!(project.read("store/latest/all/n3/extra.log").contains("got INT, it's $HOME; and more"));
     assert!(!project.path("store/latest/all/n1/extra.log").exists());
     assert_eq!(project.read("store/latest/all/n1/_etcd.log"), "n1 has the peers n2, n3\n");
 }

@@ -20,7 +20,7 @@ db:
       - name: extra
         when: node == nodes | last
         command: extra {{ settings.words }}
-        stop-signal: USR1
+        stop-signal: INT
     ready: >-
       bash -c 'exec 3<>/dev/tcp/127.0.0.1/2379; printf "GET /metrics HTTP/1.0\r\n\r\n" >&3; cat <&3' |
       grep -x 'etcd_server_has_leader 1'
