@@ -1,7 +1,6 @@
 //! Every fault that a lab can have, on real etcd: it takes hold, is proved, and leaves nothing.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 
 use rustix::process::Signal;
 
@@ -106,8 +105,7 @@ fn without_root_all_work_but_those_that_need_a_disk() {
     let project = Project::new(&format!("{ETCD}nodes: {{lab: 5}}\n{}", script_of("4s", WITHOUT_ROOT)));
     project
         .write("disk.yaml", format!("{ETCD}nodes: {{lab: 1}}\ndb: etcd\ntests: [{{nemesis: power-loss}}]"));
-    fs::copy(CHAOS, project.path("chaos")).unwrap();
-    fs::set_permissions(project.path(""), Permissions::from_mode(0o777)).unwrap();
+    project.open_to_all();
     let run = |file| {
         let mut command = project.command("setpriv");
         command.args(["--reuid=65534", "--regid=65534", "--clear-groups"].iter().filter(|_| is_root()));

@@ -66,6 +66,12 @@ impl Project {
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
+    /// Lets any user write here, and run `./chaos`.
+    pub fn open_to_all(&self) {
+        // Not `fs::copy`: another test's child could inherit the open file, and then nobody may run it.
+        Ran::of(self.command("sh").args(["-ec", "cp \"$0\" chaos; chmod 777 . chaos", CHAOS])).exits(0);
+    }
+
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = match &self.lab {
             None => Command::new(program),

@@ -1,12 +1,11 @@
 //! The lab leaves the machine as it found it.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use rustix::process::Signal;
 
-use crate::harness::{CHAOS, Project, Ran, eventually, is_root};
+use crate::harness::{Project, Ran, eventually, is_root};
 
 const CUT: &str = "db: etcd
 timeout: 1s
@@ -44,8 +43,7 @@ fn nothing_outlives_a_sigkill_and_the_history_can_be_checked() {
 #[test]
 fn a_user_without_root_can_run_one() {
     let project = Project::new(CUT);
-    fs::copy(CHAOS, project.path("chaos")).unwrap();
-    fs::set_permissions(project.path(""), fs::Permissions::from_mode(0o777)).unwrap();
+    project.open_to_all();
     let as_user = |program: &str| {
         let mut command = project.command(if is_root() { "unshare" } else { "setpriv" });
         // As on a new machine, nobody has the number that the lab gives its user.

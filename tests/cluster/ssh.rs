@@ -1,5 +1,6 @@
 //! Logging in to a real sshd, with the user's own keys and configuration.
 
+use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 
 use crate::harness::{CHAOS, Project, Ran, eventually, is_root};
@@ -42,7 +43,7 @@ impl Agent {
         let socket = project.path("agent");
         let agent = project.command("ssh-agent").arg("-Da").arg(&socket).stdout(Stdio::null()).spawn();
         let agent = Self(agent.unwrap());
-        eventually("the agent", || socket.exists());
+        eventually("the agent", || UnixStream::connect(&socket).is_ok());
         Ran::of(project.command("ssh-add").args(keys).env("SSH_AUTH_SOCK", &socket)).exits(0);
         agent
     }
