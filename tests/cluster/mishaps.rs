@@ -16,7 +16,7 @@ rate: 100
 tests:
   - name: cut
     workload: set
-    script: [{at: 500ms, for: 9m, nemesis: {partition: {targets: [n1]}}}]";
+    script: [{at: 2s, for: 9m, nemesis: {partition: {targets: [n1]}}}]";
 
 fn two_nodes_cut_apart() -> Project {
     Project::with_lab(2, CUT_APART)
@@ -26,9 +26,7 @@ fn two_nodes_cut_apart() -> Project {
 fn assert_clean(project: &Project, node: &str) {
     let left = project.leftovers(node);
     assert!(left.is_empty(), "{left:?}");
-    // Not that a request succeeded: on a busy machine, none may before the cut.
-    let history = project.history("cut");
-    assert!(history.iter().any(|it| it["type"] == "invoke") && history.iter().any(|it| it["f"] == "inject"));
+    assert!(project.read("store/latest/cut/history.jsonl").contains("\"ok\""));
 }
 
 #[test]
@@ -75,6 +73,7 @@ fn the_stores_disk_fills() {
     Ran::of(project.command("cp").args(["/dev/zero", "store/filler"])).exits(1);
     run.wait().exits(255).says("history.jsonl: No space left on device");
     assert_eq!([project.leftovers("n1"), project.leftovers("n2")].concat(), [""; 0]);
+    Ran::of(project.command("cat").arg("store/latest/cut/history.jsonl")).says("\"ok\"");
 
     // What is left must not pass.
     project.chaos(&["check", "store/latest"]).exits(2).says("final read");
