@@ -4,7 +4,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use crate::harness::{CHAOS, Project, Ran, eventually, is_root, repository};
+use crate::harness::{CHAOS, Project, Ran, eventually, is_root, repository, warn};
 
 /// What every test here shares. `nodes` and `tests` follow.
 pub const ETCD: &str = "workload: list-append\nrate: 20\ntimeout: 2s\ndisk-size: 400MiB\n";
@@ -351,7 +351,7 @@ fn the_legacy_iptables_works_too() {
     }
     let version = project.on("n1", "iptables -S >/dev/null && ip6tables -S >/dev/null && iptables -V || :");
     if !version.contains("(legacy)") {
-        return eprintln!("skipped: this kernel has no legacy iptables, or only root may load it");
+        return warn("legacy iptables is not tested: this kernel lacks it, or only root may load it");
     }
     project.chaos(&["run", "tests.yaml"]).exits(0);
     assert_proved(&project, table);

@@ -1,7 +1,7 @@
 //! A user's folder to run chaos in, and a lab that outlives a run.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -19,6 +19,11 @@ pub fn repository(path: &str) -> PathBuf {
 
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
+}
+
+/// Says what this machine keeps a test from covering. The runner would hide `eprintln!` on a pass.
+pub fn warn(text: &str) {
+    std::io::stderr().write_all(format!("warning: {text}\n").as_bytes()).unwrap();
 }
 
 /// A temporary folder with a `tests.yaml`, which is also its user's home.

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 
 use super::{blocks, read};
-use crate::harness::{CHAOS, Project, Ran, is_root, repository};
+use crate::harness::{CHAOS, Project, Ran, is_root, repository, warn};
 
 /// With the system's Python, since a version manager's stand-in is ten times slower to start.
 fn run_with_python(project: &Project, file: impl AsRef<OsStr>) -> Ran {
@@ -63,10 +63,10 @@ fn every_fault_that_a_lab_allows_strikes_a_custom_database() {
         // Some kernels have no netem, and only root has loop devices.
         let may_be_refused =
             |name| name == "packet-delay" || !is_root() && ["power-loss", "disk-full"].contains(&name);
-        faults.retain(|(name, _)| {
-            !(may_be_refused(*name) && ran.output.contains(&format!("cannot have `{name}`")))
-        });
-        eprintln!("Some faults are left out:\n{}", ran.output);
+        let is_refused = |name| may_be_refused(name) && ran.output.contains(&format!("cannot have `{name}`"));
+        for (name, _) in faults.extract_if(.., |(name, _)| is_refused(*name)) {
+            warn(&format!("`{name}` is not tested on a custom database: this lab cannot have it"));
+        }
         project.write("tests.yaml", tests(&faults));
         ran = project.chaos(&["run", "tests.yaml"]);
     }
