@@ -37,6 +37,8 @@ mod registry;
 #[cfg(feature = "cluster")]
 mod runner;
 #[cfg(feature = "cluster")]
+mod secrets;
+#[cfg(feature = "cluster")]
 mod ssh;
 #[cfg(feature = "cluster")]
 mod workload;

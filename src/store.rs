@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::checker::{Judgement, Settings, Verdict};
+use crate::checker::{Crashes, Expectation, Judgement, Settings, Verdict};
 
 /// The version of every stored file.
 pub const FORMAT: u32 = 1;
@@ -41,11 +41,25 @@ pub struct StoredTest {
     pub database: String,
     pub nodes: Vec<String>,
     pub expect: Verdict,
+    /// Tests that were stored without it did not fail on a crash.
+    #[serde(default = "allow_crashes")]
+    pub crashes: Crashes,
     pub check: Settings,
     /// The folder of the tests file, against which the paths in `settings` resolve.
     pub folder: PathBuf,
     /// The test's keys as in a tests file, with the defaults filled in and secrets left out.
     pub settings: serde_json::Value,
+}
+
+fn allow_crashes() -> Crashes {
+    Crashes::Allow
+}
+
+impl StoredTest {
+    /// What it had to show in order to pass.
+    pub fn expectation(&self) -> Expectation {
+        Expectation { verdict: self.expect, crashes: self.crashes }
+    }
 }
 
 /// `result.json`: how a test ended.

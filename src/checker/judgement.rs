@@ -37,6 +37,12 @@ pub struct Judgement {
     /// Servers that died or panicked by themselves, a sentence each.
     #[serde(default)]
     pub crashes: Vec<String>,
+    /// How much a pass rests on, in one line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<String>,
+    /// Why a pass says less than it could, a sentence each with its remedy.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub weaknesses: Vec<String>,
 }
 
 impl Judgement {
@@ -54,7 +60,8 @@ impl Judgement {
     }
 
     fn new(verdict: Verdict, summary: String, anomalies: Vec<Anomaly>) -> Self {
-        Self { verdict, summary, anomalies, satisfies: Vec::new(), notes: Vec::new(), crashes: Vec::new() }
+        let (satisfies, notes, crashes, evidence, weaknesses) = Default::default();
+        Self { verdict, summary, anomalies, satisfies, notes, crashes, evidence, weaknesses }
     }
 }
 
@@ -84,6 +91,17 @@ pub enum Picture {
     Timeline { culprit: u64, legal: Vec<String> },
     /// Each transaction must come before the next, and the last before the first.
     Cycle { edges: Vec<Dependency> },
+    /// The history leaves the order of some writes open, and each way of settling it leads to a cycle.
+    Cases { cases: Vec<Case> },
+}
+
+/// One branch of [`Picture::Cases`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Case {
+    /// What this branch supposes, as a clause that can follow "if": `T3 wrote key 1 before T5`.
+    pub assumption: String,
+    /// The cycle that follows.
+    pub edges: Vec<Dependency>,
 }
 
 /// Why one transaction comes before another.

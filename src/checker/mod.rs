@@ -8,13 +8,15 @@ mod judgement;
 mod keys;
 mod linear;
 mod models;
+mod outcome;
 mod settings;
 mod tally;
 mod witness;
 
 pub use budget::{Budget, Exhausted};
 pub use consistency::Consistency;
-pub use judgement::{Anomaly, Dependency, Judgement, OpView, Picture, Verdict};
+pub use judgement::{Anomaly, Case, Dependency, Judgement, OpView, Picture, Verdict};
 pub use linear::Model;
 pub use models::{Checker, Models};
+pub use outcome::{Crashes, Expectation, Status};
 pub use settings::Settings;

@@ -16,6 +16,8 @@ pub struct Settings {
     pub independent: bool,
     /// A pass needs an operation that succeeded after [`Note::FinalReads`](crate::history::Note).
     pub final_reads: bool,
+    /// A bank's balances may be negative.
+    pub allow_overdraft: bool,
 }
 
 impl Settings {

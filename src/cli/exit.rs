@@ -1,4 +1,4 @@
-use crate::checker::Verdict;
+use crate::checker::{Status, Verdict};
 
 /// How a command ends. Over several tests or files, the greatest wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +32,17 @@ impl From<Verdict> for Exit {
             Verdict::Valid => Self::Valid,
             Verdict::Invalid => Self::Invalid,
             Verdict::Unknown => Self::Unknown,
+        }
+    }
+}
+
+impl From<Status> for Exit {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Passed => Self::Valid,
+            Status::Undecided => Self::Unknown,
+            Status::Broke => Self::Broke,
+            Status::Crashed | Status::Failed => Self::Invalid,
         }
     }
 }

@@ -101,8 +101,9 @@ impl Ports {
 impl Sql {
     /// The error does not quote the name, in case the password itself was written there.
     fn password(&self) -> Result<Option<String>> {
-        let read =
-            |name| std::env::var(name).ok().context("the variable that `password-env` names is not set");
+        let read = |name: &String| {
+            crate::secrets::from_env(name).ok().context("the variable that `password-env` names is not set")
+        };
         self.password_env.as_ref().map(read).transpose()
     }
 

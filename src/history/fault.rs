@@ -13,7 +13,7 @@ pub(super) const INITIAL: &str = "initial";
 
 /// A fault, from its injection until it was undone.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Fault {
+pub struct FaultSpan {
     pub name: String,
     pub nodes: Vec<String>,
     pub detail: String,
@@ -26,7 +26,7 @@ pub struct Fault {
     pub end_time: Option<u64>,
 }
 
-impl Fault {
+impl FaultSpan {
     fn new(name: &str, nodes: Vec<String>, detail: String, start: Mark) -> Self {
         let (start_index, start_time) = (start.index.into(), start.time());
         let name = name.to_owned();
@@ -39,7 +39,7 @@ impl Fault {
 }
 
 /// Reads like `partition (n1 n2 | n3 n4 n5) from 10.000 s to 20.000 s`.
-impl fmt::Display for Fault {
+impl fmt::Display for FaultSpan {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.name)?;
         if !self.detail.is_empty() {
@@ -79,7 +79,7 @@ pub(super) fn interpret(history: &mut History) -> Result<(), Error> {
         match &note {
             Note::Inject { id, fault, nodes, detail } => {
                 by_id.insert(*id, faults.len());
-                faults.push(Fault::new(fault, nodes.clone(), detail.clone(), mark));
+                faults.push(FaultSpan::new(fault, nodes.clone(), detail.clone(), mark));
             }
             Note::Verify { id, held, .. } if by_id.contains_key(id) => faults[by_id[id]].held = Some(*held),
             Note::Heal { id } if by_id.contains_key(id) => faults[by_id[id]].end(mark),
@@ -95,9 +95,9 @@ pub(super) fn interpret(history: &mut History) -> Result<(), Error> {
 }
 
 /// Jepsen records each action twice, as it begins and as it ends, and only its name tells what it undoes.
-fn jepsen_faults(history: &History, asides: &[&Aside]) -> Vec<Fault> {
+fn jepsen_faults(history: &History, asides: &[&Aside]) -> Vec<FaultSpan> {
     let kills = asides.iter().any(|aside| aside.f == "kill");
-    let mut faults: Vec<Fault> = Vec::new();
+    let mut faults: Vec<FaultSpan> = Vec::new();
     let mut lasting: FxHashMap<String, Vec<usize>> = FxHashMap::default();
     for action in asides.chunk_by(|a, b| a.f == b.f).flat_map(|same| same.chunks(2)) {
         let (first, last) = (action[0], action[action.len() - 1]);
@@ -114,8 +114,12 @@ fn jepsen_faults(history: &History, asides: &[&Aside]) -> Vec<Fault> {
             let value = history.value_at(last.mark);
             let detail = if value.is_null() { String::new() } else { value.brief().replace('"', "") };
             let name = first.f.strip_prefix("start-").unwrap_or(&first.f);
-            let mut fault =
-                Fault::new(if name == "start" { "fault" } else { name }, nodes(value), detail, first.mark);
+            let mut fault = FaultSpan::new(
+                if name == "start" { "fault" } else { name },
+                nodes(value),
+                detail,
+                first.mark,
+            );
             if ["start", "pause", "kill", "bump", "partition"].iter().any(|verb| first.f.starts_with(verb)) {
                 lasting.entry(first.f.clone()).or_default().push(faults.len());
             } else {

@@ -27,7 +27,7 @@ mod value;
 
 pub use builder::Builder;
 pub use error::Error;
-pub use fault::Fault;
+pub use fault::FaultSpan;
 pub use note::{Note, NoteAt};
 pub use op::{Counts, Op, Outcome};
 pub use value::{Items, Value};
@@ -46,7 +46,7 @@ pub struct History {
     records: u32,
     initial: Option<serde_json::Value>,
     notes: Vec<NoteAt>,
-    faults: Vec<Fault>,
+    faults: Vec<FaultSpan>,
     notices: Vec<String>,
 }
 
@@ -104,7 +104,7 @@ impl History {
     }
 
     /// The faults, in the order of their starts.
-    pub fn faults(&self) -> &[Fault] {
+    pub fn faults(&self) -> &[FaultSpan] {
         &self.faults
     }
 

@@ -58,6 +58,11 @@ pub trait Nemesis: Send + Sync {
     /// Returns the evidence that it took hold. An error makes a pass `unknown`.
     async fn verify(&self, fault: &Fault) -> Result<String>;
 
+    /// Proves, just before the fault is healed, that it has lasted. An error makes a pass `unknown`.
+    async fn verify_again(&self, _fault: &Fault) -> Result<()> {
+        Ok(())
+    }
+
     /// Undoes what [`Fault::on_undo`] does not, after that has run. Called even if `invoke` failed.
     async fn recover(&self, _fault: &Fault) -> Result<()> {
         Ok(())

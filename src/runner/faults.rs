@@ -137,15 +137,21 @@ impl<'a> Driver<'a> {
             held,
             detail: proof.unwrap_or_else(|error| format!("{error:#}")),
         });
+        self.in_force.iter_mut().for_each(|other| other.fault.overlaps = true);
         self.in_force.push(InForce { fault, nemesis, ends: step.at + step.length, has_lasted });
     }
 
     /// Waits for the end of the fault that ends first, or for `stop`, and heals it.
     async fn heal_next(&mut self, stop: &CancellationToken) -> Result<()> {
         self.in_force.sort_by_key(|in_force| in_force.ends);
-        let ended = self.in_force.remove(0);
+        let mut ended = self.in_force.remove(0);
         let ends = ended.ends;
         stop.run_until_cancelled(sleep_until(ended.has_lasted)).await;
+        ended.fault.overlaps |= !self.in_force.is_empty();
+        if let Err(error) = self.in_time(ended.nemesis.it.verify_again(&ended.fault)).await {
+            let detail = format!("it did not last: {error:#}");
+            self.recorder.note(Note::Verify { id: ended.fault.id, held: false, detail });
+        }
         if self.undo(&ended).await.is_err() {
             self.lingering.push(ended);
         }

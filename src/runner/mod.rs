@@ -127,6 +127,7 @@ impl<'a> Runner<'a> {
             database: test.db.name.clone(),
             nodes,
             expect: test.settings.expect,
+            crashes: test.settings.crashes,
             check: (test.new_workload)().check(test.clients(&cluster), Default::default()),
             folder: test.folder.clone(),
             settings: test.public_settings(),

@@ -122,7 +122,7 @@ impl Recorder {
             Ok(Response::Txn(steps)) => self.ok(caller, request, steps, None),
             Ok(Response::Other(value)) => self.ok(caller, request, value, None),
             Err(failure) => {
-                let message = failure.message();
+                let message = crate::secrets::mask(failure.message());
                 let error = Some(&message[..message.floor_char_boundary(MAX_ERROR_CHARS)]);
                 let record = |outcome| Record { error, ..Record::new(caller, outcome, request, request) };
                 match failure {

@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::Value;
 
-use crate::checker::Verdict;
+use crate::checker::{Crashes, Verdict};
 use crate::lab;
 use crate::options::{Count, List, Size, Span, Text};
 use crate::ssh::Host;
@@ -53,6 +53,8 @@ pub struct Settings {
     pub timeout: Span,
     /// `invalid` documents a known anomaly.
     pub expect: Verdict,
+    /// Whether a server's crash that no fault explains fails the test.
+    pub crashes: Crashes,
     /// Decides the faults. Default: a new one for each run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seed: Option<Seed>,
@@ -95,6 +97,7 @@ impl Default for Settings {
             ops_per_client: None,
             timeout: Span::seconds(5),
             expect: Verdict::Valid,
+            crashes: Crashes::Fail,
             seed: None,
             ready_timeout: Span::seconds(180),
             lease: Span::seconds(15),

@@ -3,6 +3,7 @@
 #![cfg(all(feature = "cluster", target_os = "linux"))]
 
 mod commands;
+mod crashes;
 mod custom;
 mod etcd;
 mod faults;
@@ -16,3 +17,4 @@ mod sql;
 mod ssh;
 mod tests_file;
 mod tidb;
+mod tls;

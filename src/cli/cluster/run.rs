@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 
 use super::session::{Console, Selection, is_in_lab, with_runner};
-use crate::checker::Verdict;
 use crate::cli::{Exit, complain};
 use crate::lab;
 use crate::options::Span;
@@ -114,7 +113,9 @@ async fn run_all(args: &Args, tests: &[Test], runner: &mut Runner<'_>, console: 
             Attempt { test, name: name.clone(), seed, command: args.repeating(test, seed), dir: dir.clone() };
         let outcome = runner.run(attempt).await?;
         let row = Row { name, expect: test.settings.expect, result: outcome.result };
-        exit = exit.max(row_exit(&row));
+        exit = exit.max(
+            dir.read_test()?.expectation().status(&row.result.judgement, row.result.error.is_some()).into(),
+        );
         rows.push(row);
         // After every test, so that a run that is killed has them too.
         if let Err(error) = write_reports(&dir, &outcome.history, &run) {
@@ -137,15 +138,6 @@ fn write_reports(dir: &TestDir, history: &crate::history::History, run: &Path) -
     html::write_test(dir, history)?;
     html::write_index(run)?;
     junit::write(run)
-}
-
-fn row_exit(Row { expect, result, .. }: &Row) -> Exit {
-    let judged = match result.judgement.verdict {
-        verdict if verdict == *expect => Exit::Valid,
-        Verdict::Unknown => Exit::Unknown,
-        _ => Exit::Invalid,
-    };
-    if result.error.is_some() { judged.max(Exit::Broke) } else { judged }
 }
 
 async fn say_how_to_reach(

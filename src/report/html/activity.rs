@@ -5,7 +5,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::text;
 use crate::checker::OpView;
-use crate::history::{Fault, History, Op, Outcome};
+use crate::history::{FaultSpan, History, Op, Outcome};
 
 /// Further kinds of operation share one row.
 const MOST_OPERATIONS: usize = 6;
@@ -32,7 +32,7 @@ impl Axis {
     }
 
     /// A fault that was never undone lasts to the end.
-    pub fn of_fault(self, fault: &Fault) -> Option<(f64, f64)> {
+    pub fn of_fault(self, fault: &FaultSpan) -> Option<(f64, f64)> {
         let start = self.place(Some(fault.start_index), fault.start_time)?;
         Some((start, self.place(fault.end_index, fault.end_time).unwrap_or(self.end).max(start)))
     }

@@ -4,13 +4,13 @@ use maud::{Markup, html};
 
 use super::activity::{Activity, Call};
 use super::{page, text};
-use crate::history::{Fault, Outcome};
+use crate::history::{FaultSpan, Outcome};
 
 const MOST_FAULTS: usize = 1000;
 
 /// A fault on the axis, with its consequences.
 pub struct Impact<'h> {
-    pub fault: &'h Fault,
+    pub fault: &'h FaultSpan,
     pub start: f64,
     pub end: f64,
     /// Of the operations called while it lasted, how many succeeded, and how many there were.
@@ -63,7 +63,7 @@ pub fn impacts<'h>(activity: &Activity<'h>) -> Vec<Impact<'h>> {
     }
     let by_node: Vec<_> = by_node.into_iter().filter(|spans| !spans.is_empty()).map(Calls::new).collect();
     let others = Calls::new(others);
-    let impact = |&(fault, (start, end)): &(&'h Fault, (f64, f64))| {
+    let impact = |&(fault, (start, end)): &(&'h FaultSpan, (f64, f64))| {
         let during = |calls: &Calls| calls.called_before(end) - calls.called_before(start);
         let ok = by_node.iter().map(during).sum();
         let firsts: Vec<_> =

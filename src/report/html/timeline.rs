@@ -8,7 +8,7 @@ use maud::{Markup, html};
 
 use super::{faults, text};
 use crate::checker::OpView;
-use crate::history::Fault;
+use crate::history::FaultSpan;
 
 const MOST_LEGAL: usize = 12;
 /// With more events, only the ends and the culprit get a time, so that the picture fits the page.
@@ -17,7 +17,7 @@ const MOST_TICKS: usize = 10;
 /// Draws `operations` with the given labels. `culprit` stands out, above the `legal` results.
 pub fn draw(
     operations: &[&OpView],
-    faults: &[Fault],
+    faults: &[FaultSpan],
     label: impl Fn(&OpView) -> String,
     culprit: Option<u64>,
     legal: &[String],
@@ -84,8 +84,8 @@ fn end(op: &OpView) -> Option<u64> {
 }
 
 /// What the faults had done to the node of `op` while it ran.
-fn states<'a>(op: &OpView, faults: &'a [Fault]) -> impl Iterator<Item = &'a str> {
-    let hit = move |fault: &&Fault| {
+fn states<'a>(op: &OpView, faults: &'a [FaultSpan]) -> impl Iterator<Item = &'a str> {
+    let hit = move |fault: &&FaultSpan| {
         fault.held != Some(false)
             && op.node.as_ref().is_some_and(|node| fault.nodes.contains(node))
             && fault.start_index < op.return_index.unwrap_or(op.index)

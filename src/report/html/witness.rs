@@ -36,6 +36,7 @@ pub fn focus(anomaly: &Anomaly) -> Option<&OpView> {
     let index = match &anomaly.picture {
         Picture::Timeline { culprit, .. } => *culprit,
         Picture::Cycle { edges } => edges.iter().map(|edge| edge.from).max()?,
+        Picture::Cases { cases } => cases.iter().flat_map(|case| &case.edges).map(|edge| edge.from).max()?,
     };
     anomaly.operations.iter().find(|op| op.index == index)
 }
@@ -106,7 +107,9 @@ fn explanation(anomaly: &Anomaly, report: &Report) -> Markup {
             let timing = timeline::draw(&shown, faults, |op| format!("T{}", op.index), None, &[]);
             (Some(cycle::draw(edges, &anomaly.operations)), Some(timing))
         }
-        Picture::Cycle { .. } => (Some(timeline::draw(&shown, faults, label, None, &[])), None),
+        Picture::Cycle { .. } | Picture::Cases { .. } => {
+            (Some(timeline::draw(&shown, faults, label, None, &[])), None)
+        }
     };
     html! {
         .card {

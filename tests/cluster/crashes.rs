@@ -1,0 +1,1 @@
+//! Servers that crash, and servers that only exit for lack of peers.

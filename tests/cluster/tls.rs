@@ -1,0 +1,1 @@
+//! Clients that speak TLS and log in.
