@@ -33,7 +33,7 @@ pub(super) struct Rule {
 impl Rule {
     pub const STRICTEST: Self = Self { class: Class::Serial, order: Order::Realtime };
 
-    pub fn of(level: Consistency) -> Self {
+    pub fn of(level: Consistency) -> Option<Self> {
         let (class, order) = match level {
             Consistency::ReadUncommitted => (Class::Uncommitted, Order::None),
             Consistency::ReadCommitted => (Class::Committed, Order::None),
@@ -44,8 +44,9 @@ impl Rule {
             Consistency::RepeatableRead | Consistency::Serializable => (Class::Serial, Order::None),
             Consistency::StrongSessionSerializable => (Class::Serial, Order::Process),
             Consistency::StrictSerializable => (Class::Serial, Order::Realtime),
+            _ => return None,
         };
-        Self { class, order }
+        Some(Self { class, order })
     }
 
     /// Whether this rule forbids all that `other` does.

@@ -62,15 +62,22 @@ impl Checker for Datatype {
                 settings.model
             )));
         }
+        let level = settings.consistency.unwrap_or_default();
+        let Some(rule) = Rule::of(level) else {
+            return Err(Error::Settings(format!(
+                "{} cannot be checked for `{level}`; name an isolation level, such as strict-serializable",
+                settings.model
+            )));
+        };
         let txns = Transactions::parse(history, *self)?;
         if let Err(limit) = budget.holds(history.size() + txns.steps.len() as u64 * BYTES_PER_STEP) {
             return Ok(Judgement::unknown(format!("The transactions were not checked: {limit}.")));
         }
-        Ok(judge(&txns, settings.consistency.unwrap_or_default()))
+        Ok(judge(&txns, level, rule))
     }
 }
 
-fn judge(txns: &Transactions, level: Consistency) -> Judgement {
+fn judge(txns: &Transactions, level: Consistency, rule: Rule) -> Judgement {
     let mut flaws = Flaws::new(txns);
     let versions = match txns.datatype {
         Datatype::List => lists::infer(txns, &mut flaws),
@@ -79,10 +86,12 @@ fn judge(txns: &Transactions, level: Consistency) -> Judgement {
     flaws.audit(&versions.seen);
     let graph = dependencies::graph(txns, &versions);
     let holds = |rule| !flaws.break_rule(rule) && graph.knots(rule).is_none();
-    let satisfies: Vec<Consistency> =
-        Consistency::value_variants().iter().copied().filter(|&level| holds(Rule::of(level))).collect();
+    let satisfies: Vec<Consistency> = Consistency::value_variants()
+        .iter()
+        .copied()
+        .filter(|&level| Rule::of(level).is_some_and(holds))
+        .collect();
 
-    let rule = Rule::of(level);
     if !satisfies.contains(&level) {
         let narrator = Narrator { txns, versions: &versions };
         let mut anomalies = flaws.anomalies(rule);
