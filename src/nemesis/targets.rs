@@ -12,6 +12,7 @@ use crate::os::Node;
 /// Which nodes a fault strikes. All but a list are chosen anew each time.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(remote = "Self", rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Targets {
     /// Any one.
     One,
@@ -25,6 +26,8 @@ pub enum Targets {
     Random,
     /// Asked of the database just before the fault.
     Leader,
+    /// One node that does not lead, asked of the database just before the fault.
+    Follower,
     /// These nodes, by name.
     #[serde(skip_deserializing)]
     Named(Vec<String>),
@@ -55,7 +58,7 @@ impl JsonSchema for Targets {
 
     fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
         schemars::json_schema!({ "anyOf": [
-            { "enum": ["one", "minority", "majority", "all", "random", "leader"] },
+            { "enum": ["one", "minority", "majority", "all", "random", "leader", "follower"] },
             { "type": "array", "items": { "type": "string" } },
         ] })
     }
@@ -71,7 +74,8 @@ impl Targets {
         Ok(())
     }
 
-    /// In the cluster's order. Not for `Leader`, which only the database knows.
+    /// Draws from `nodes`, and keeps their order. Only the database knows who leads, so for `Leader`
+    /// and `Follower` the caller must first narrow `nodes` down.
     pub(crate) fn choose(&self, nodes: &[Node], rng: &mut Rng) -> Result<Vec<Node>> {
         self.check_names(&Node::names(nodes))?;
         let mut chosen = nodes.to_vec();
@@ -87,7 +91,7 @@ impl Targets {
 
     fn count(&self, nodes: usize, rng: &mut Rng) -> usize {
         match self {
-            Self::One | Self::Leader => 1,
+            Self::One | Self::Leader | Self::Follower => 1,
             Self::Minority => ((nodes - 1) / 2).max(1),
             Self::Majority => nodes / 2 + 1,
             Self::All => nodes,
