@@ -41,13 +41,15 @@ mod secrets;
 #[cfg(feature = "cluster")]
 mod ssh;
 #[cfg(feature = "cluster")]
+mod template;
+#[cfg(feature = "cluster")]
 mod workload;
 
 #[cfg(feature = "cluster")]
 pub use {
     async_trait::async_trait,
     client::{Client, Failure},
-    db::Db,
+    db::{Db, Identity, Integrity, Operator, Profile},
     fastrand::Rng,
     nemesis::{Fault, Needs, Nemesis, Targets},
     os::{CONF, Cluster, DATA, Daemon, LOG, Node, Package, on_each, quote},

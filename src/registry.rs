@@ -1,5 +1,7 @@
 //! Names to databases, workloads, nemeses and models.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
@@ -52,30 +54,35 @@ pub struct Registry {
 pub(crate) type Entries<T> = IndexMap<String, Entry<T>>;
 pub(crate) type OptionsError = serde_path_to_error::Error<serde_json::Error>;
 
+/// Makes a part from its options.
+pub(crate) type Build<T> = Arc<dyn Fn(&Value) -> Result<Box<T>, OptionsError> + Send + Sync>;
+
 pub(crate) struct Entry<T: ?Sized> {
-    pub build: fn(&Value) -> Result<Box<T>, OptionsError>,
-    pub schema: fn(&mut SchemaGenerator) -> Schema,
+    pub build: Build<T>,
+    pub schema: Arc<dyn Fn(&mut SchemaGenerator) -> Schema + Send + Sync>,
 }
 
 impl Registry {
     /// Adds a choice for `db:`.
     pub fn db<T: Db + DeserializeOwned + JsonSchema + 'static>(mut self, name: &str) -> Self {
         let build = |options: &Value| Ok(Box::new(parse::<T>(options)?) as _);
-        self.dbs.insert(name.to_owned(), Entry { build, schema: T::json_schema });
+        self.dbs.insert(name.to_owned(), Entry { build: Arc::new(build), schema: Arc::new(T::json_schema) });
         self
     }
 
     /// Adds a choice for `workload:`.
     pub fn workload<T: Workload + DeserializeOwned + JsonSchema + 'static>(mut self, name: &str) -> Self {
         let build = |options: &Value| Ok(Box::new(parse::<T>(options)?) as _);
-        self.workloads.insert(name.to_owned(), Entry { build, schema: T::json_schema });
+        self.workloads
+            .insert(name.to_owned(), Entry { build: Arc::new(build), schema: Arc::new(T::json_schema) });
         self
     }
 
     /// Adds a choice for `nemesis:`.
     pub fn nemesis<T: Nemesis + DeserializeOwned + JsonSchema + 'static>(mut self, name: &str) -> Self {
         let build = |options: &Value| Ok(Box::new(parse::<T>(options)?) as _);
-        self.nemeses.insert(name.to_owned(), Entry { build, schema: T::json_schema });
+        self.nemeses
+            .insert(name.to_owned(), Entry { build: Arc::new(build), schema: Arc::new(T::json_schema) });
         self
     }
 

@@ -155,7 +155,7 @@ impl Reader<'_> {
         let workload = required("workload", names(workloads))?;
         let workload_name = build("workload", workload, workloads)?.name;
         let (make, options) =
-            (workloads[&workload_name].build, chosen("workload", workload, workloads)?.1.to_json());
+            (workloads[&workload_name].build.clone(), chosen("workload", workload, workloads)?.1.to_json());
         let nemeses = nemesis_choices(yaml)
             .map(|choice| build("nemesis", choice, nemeses))
             .collect::<Result<Vec<_>, _>>()?;

@@ -5,12 +5,12 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Db;
+use super::{Db, Identity, Profile, strings};
 use crate::checker::Consistency;
 use crate::client::Client;
 use crate::client::protocol::Protocol;
 use crate::os::{Cluster, Node, on_each};
-use crate::workload::{Promise, Schema};
+use crate::workload::Schema;
 
 /// A cluster that is already running. chaos installs and wipes nothing, and uses only tables or keys of its own.
 #[derive(Deserialize, JsonSchema)]
@@ -26,6 +26,10 @@ pub struct Attach {
 impl Db for Attach {
     fn processes(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    fn profile(&self) -> Profile {
+        Profile { private_options: strings(["client.exec"]), ..Profile::attached() }
     }
 
     fn supports(&self, schema: &Schema) -> Result<()> {
@@ -47,8 +51,8 @@ impl Db for Attach {
         on_each(cluster.nodes(), greet).await.map(drop)
     }
 
-    async fn promise(&self, cluster: &Cluster) -> Result<Promise> {
-        self.client.promise(cluster, self.consistency).await
+    async fn identify(&self, cluster: &Cluster) -> Result<Identity> {
+        Ok(Identity::new("", self.client.promise(cluster, self.consistency).await?))
     }
 
     async fn connect(&self, cluster: &Cluster, node: &Node, schema: &Schema) -> Result<Box<dyn Client>> {

@@ -8,12 +8,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Db, Settings, all_nodes, released_package, strings};
+use super::{Db, Identity, Profile, Settings, all_nodes, released_package, strings};
 use crate::client::etcd::{self, EtcdClient, Reads};
 use crate::client::{Client, http};
 use crate::options::{List, Text};
 use crate::os::{Cluster, DATA, Daemon, Node, Package, on_each, sh};
-use crate::workload::{Promise, Schema};
+use crate::workload::Schema;
 
 const CLIENT_PORT: u16 = 2379;
 const PEER_PORT: u16 = 2380;
@@ -72,12 +72,13 @@ impl Db for Etcd {
         strings(["etcd"])
     }
 
-    fn ports(&self) -> Vec<u16> {
-        vec![PEER_PORT, CLIENT_PORT]
-    }
-
-    fn memory(&self) -> u64 {
-        128
+    fn profile(&self) -> Profile {
+        Profile {
+            ports: vec![PEER_PORT, CLIENT_PORT],
+            peer_port: Some(PEER_PORT),
+            memory: 128,
+            ..Profile::default()
+        }
     }
 
     fn supports(&self, schema: &Schema) -> Result<()> {
@@ -113,12 +114,9 @@ impl Db for Etcd {
         Ok(leaders)
     }
 
-    async fn version(&self, cluster: &Cluster) -> Result<String> {
-        Ok(status(&cluster.nodes()[0]).await?["version"].as_str().unwrap_or_default().to_owned())
-    }
-
-    async fn promise(&self, _: &Cluster) -> Result<Promise> {
-        Ok(self.reads.promise())
+    async fn identify(&self, cluster: &Cluster) -> Result<Identity> {
+        let status = status(&cluster.nodes()[0]).await?;
+        Ok(Identity::new(status["version"].as_str().unwrap_or_default(), self.reads.promise()))
     }
 
     async fn connect(&self, cluster: &Cluster, node: &Node, schema: &Schema) -> Result<Box<dyn Client>> {

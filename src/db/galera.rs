@@ -8,7 +8,7 @@ use futures::future::select_ok;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Db, Settings, all_nodes, strings};
+use super::{Db, Identity, Operator, Profile, Settings, all_nodes, strings};
 use crate::checker::Consistency;
 use crate::client::sql::{Connection, Dialect, Isolation, Login, Session, SqlClient};
 use crate::client::{self, Client};
@@ -74,6 +74,24 @@ wsrep_sst_method=rsync
         let statements = &self.session.0;
         let session = Session { isolation: self.isolation, locking_reads: self.locking_reads, statements };
         open_plain(node).await?.configured(session).await
+    }
+
+    async fn promise(&self, cluster: &Cluster) -> Result<Promise> {
+        let mut connection = self.open(&cluster.nodes()[0]).await?;
+        let level = connection.value("SELECT @@tx_isolation").await?;
+        let checks_snapshots = connection.value("SHOW VARIABLES LIKE 'innodb_snapshot_isolation'").await?;
+        let waits: u8 = connection.value("SELECT @@wsrep_sync_wait").await?.unwrap_or_default().parse()?;
+        let snapshot = match waits & 1 {
+            0 => Consistency::SnapshotIsolation,
+            _ => Consistency::StrongSnapshotIsolation,
+        };
+        Ok(match (level.as_deref(), checks_snapshots.as_deref()) {
+            (Some("READ-UNCOMMITTED"), _) => Consistency::ReadUncommitted.into(),
+            (Some("READ-COMMITTED"), _) => Consistency::ReadCommitted.into(),
+            (_, Some("ON")) => snapshot.into(),
+            // A write then acts on the newest row, whatever a plain read saw.
+            _ => Promise { transactions: Consistency::ReadCommitted, read_or_write_only: snapshot },
+        })
     }
 }
 
@@ -166,12 +184,13 @@ impl Db for Galera {
         strings(["mariadb"])
     }
 
-    fn ports(&self) -> Vec<u16> {
-        vec![4567, 4568, 4444, PORT]
-    }
-
-    fn memory(&self) -> u64 {
-        384
+    fn profile(&self) -> Profile {
+        Profile {
+            ports: vec![4567, 4568, 4444, PORT],
+            peer_port: Some(4567),
+            memory: 384,
+            ..Profile::default()
+        }
     }
 
     fn supports(&self, schema: &Schema) -> Result<()> {
@@ -199,6 +218,22 @@ impl Db for Galera {
         on_each(cluster.nodes(), is_synced).await.map(drop)
     }
 
+    fn operator(&self) -> &dyn Operator {
+        self
+    }
+
+    async fn identify(&self, cluster: &Cluster) -> Result<Identity> {
+        let version = open_plain(&cluster.nodes()[0]).await?.value("SELECT VERSION()").await?;
+        Ok(Identity::new(version.unwrap_or_default(), self.promise(cluster).await?))
+    }
+
+    async fn connect(&self, cluster: &Cluster, node: &Node, schema: &Schema) -> Result<Box<dyn Client>> {
+        Ok(Box::new(SqlClient::new(self.open(node).await?, cluster.namespace(), schema)))
+    }
+}
+
+#[async_trait]
+impl Operator for Galera {
     /// Once no quorum is left, Galera waits for an operator.
     async fn recover(&self, cluster: &Cluster) -> Result<()> {
         if regains_quorum(cluster).await? {
@@ -206,31 +241,5 @@ impl Db for Galera {
         }
         on_each(cluster.nodes(), |node| node.kill(None)).await?;
         found(cluster, newest(cluster).await?).await
-    }
-
-    async fn version(&self, cluster: &Cluster) -> Result<String> {
-        Ok(open_plain(&cluster.nodes()[0]).await?.value("SELECT VERSION()").await?.unwrap_or_default())
-    }
-
-    async fn promise(&self, cluster: &Cluster) -> Result<Promise> {
-        let mut connection = self.open(&cluster.nodes()[0]).await?;
-        let level = connection.value("SELECT @@tx_isolation").await?;
-        let checks_snapshots = connection.value("SHOW VARIABLES LIKE 'innodb_snapshot_isolation'").await?;
-        let waits: u8 = connection.value("SELECT @@wsrep_sync_wait").await?.unwrap_or_default().parse()?;
-        let snapshot = match waits & 1 {
-            0 => Consistency::SnapshotIsolation,
-            _ => Consistency::StrongSnapshotIsolation,
-        };
-        Ok(match (level.as_deref(), checks_snapshots.as_deref()) {
-            (Some("READ-UNCOMMITTED"), _) => Consistency::ReadUncommitted.into(),
-            (Some("READ-COMMITTED"), _) => Consistency::ReadCommitted.into(),
-            (_, Some("ON")) => snapshot.into(),
-            // A write then acts on the newest row, whatever a plain read saw.
-            _ => Promise { transactions: Consistency::ReadCommitted, read_or_write_only: snapshot },
-        })
-    }
-
-    async fn connect(&self, cluster: &Cluster, node: &Node, schema: &Schema) -> Result<Box<dyn Client>> {
-        Ok(Box::new(SqlClient::new(self.open(node).await?, cluster.namespace(), schema)))
     }
 }

@@ -4,7 +4,10 @@ mod attach;
 mod custom;
 mod etcd;
 mod galera;
+mod operator;
 mod postgres;
+mod private;
+mod profile;
 mod tidb;
 
 use std::collections::BTreeMap;
@@ -16,13 +19,15 @@ pub(crate) use attach::Attach;
 pub(crate) use custom::Custom;
 pub(crate) use etcd::Etcd;
 pub(crate) use galera::Galera;
+pub use operator::{Integrity, Operator};
 pub(crate) use postgres::Postgres;
+pub use profile::{Identity, Profile};
 pub(crate) use tidb::{LeaderTransfer, RandomMerge, ShuffleLeader, ShuffleRegion, Tidb};
 
 use crate::client::Client;
 use crate::options::{List, Text};
 use crate::os::{Cluster, Node, Package};
-use crate::workload::{Promise, Request, Schema};
+use crate::workload::{Request, Schema};
 
 /// A database. Its fields are its options in a tests file.
 ///
@@ -35,18 +40,12 @@ pub trait Db: Send + Sync {
         Package::default()
     }
 
-    /// The names of the servers that `set_up` starts. With none, chaos takes the database to be
-    /// somebody else's: it logs in to the nodes only for faults, and removes its tables afterwards.
+    /// The names of the servers that `set_up` starts.
     fn processes(&self) -> Vec<String>;
 
-    /// The ports that must be free. The nodes must be able to reach each other on the first.
-    fn ports(&self) -> Vec<u16> {
-        Vec::new()
-    }
-
-    /// The least memory that a node needs, in MiB.
-    fn memory(&self) -> u64 {
-        0
+    /// Its ports, its size, and whether it is already running.
+    fn profile(&self) -> Profile {
+        Profile::default()
     }
 
     /// Says why it cannot run a workload, or what else is wrong with its options, before any node is touched.
@@ -61,11 +60,6 @@ pub trait Db: Send + Sync {
     /// before the final reads.
     async fn ready(&self, cluster: &Cluster) -> Result<()>;
 
-    /// Does what an operator must do beyond restarting the servers, whenever the last fault has ended.
-    async fn recover(&self, _cluster: &Cluster) -> Result<()> {
-        Ok(())
-    }
-
     /// Whether it implements [`leaders`](Self::leaders). If not, `targets: leader` is refused before the run.
     fn has_leaders(&self) -> bool {
         false
@@ -76,14 +70,19 @@ pub trait Db: Send + Sync {
         bail!("this database does not say who leads")
     }
 
-    /// The version that it reports, for the record.
-    async fn version(&self, _cluster: &Cluster) -> Result<String> {
-        Ok(String::new())
+    /// Asks it for its version, and for what it promises in the mode being run.
+    async fn identify(&self, _cluster: &Cluster) -> Result<Identity> {
+        Ok(Identity::default())
     }
 
-    /// What it claims in the mode being run. The default is strict serializability.
-    async fn promise(&self, _cluster: &Cluster) -> Result<Promise> {
-        Ok(Promise::default())
+    /// How it is recovered after faults, and how it checks its own data.
+    fn operator(&self) -> &dyn Operator {
+        &()
+    }
+
+    /// Whether clients can talk to `node`. Each node that serves them gets some, and a final read.
+    fn serves_clients(&self, _cluster: &Cluster, _node: &Node) -> bool {
+        true
     }
 
     /// Opens a client that talks to `node`.

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Db, Settings, strings};
+use super::{Db, Identity, Profile, Settings, strings};
 use crate::checker::Consistency;
 use crate::client::sql::{Connection, Dialect, Isolation, Login, Session, SqlClient};
 use crate::client::{self, Client, Failure};
@@ -99,6 +99,17 @@ impl Postgres {
         let session = Session { isolation: Some(isolation), locking_reads: self.locking_reads, statements };
         open_plain(node).await?.configured(session).await
     }
+
+    async fn promise(&self, cluster: &Cluster) -> Result<Promise> {
+        let level = self.open(primary(cluster)).await?.value("SHOW transaction_isolation").await?;
+        Ok(match (level.as_deref(), self.reads) {
+            (Some("serializable"), Reads::Primary) => Consistency::StrictSerializable,
+            (Some("repeatable read"), Reads::Primary) => Consistency::StrongSnapshotIsolation,
+            // A standby shows commits in the order of the log, and the primary in another: a long fork.
+            _ => Consistency::ReadCommitted,
+        }
+        .into())
+    }
 }
 
 async fn open_plain(node: &Node) -> Result<Connection> {
@@ -125,12 +136,8 @@ impl Db for Postgres {
         strings(["postgres"])
     }
 
-    fn ports(&self) -> Vec<u16> {
-        vec![PORT]
-    }
-
-    fn memory(&self) -> u64 {
-        256
+    fn profile(&self) -> Profile {
+        Profile { ports: vec![PORT], peer_port: Some(PORT), memory: 256, ..Profile::default() }
     }
 
     fn supports(&self, schema: &Schema) -> Result<()> {
@@ -174,19 +181,9 @@ impl Db for Postgres {
         Ok(vec![primary(cluster).clone()])
     }
 
-    async fn version(&self, cluster: &Cluster) -> Result<String> {
-        Ok(open_plain(primary(cluster)).await?.value("SHOW server_version").await?.unwrap_or_default())
-    }
-
-    async fn promise(&self, cluster: &Cluster) -> Result<Promise> {
-        let level = self.open(primary(cluster)).await?.value("SHOW transaction_isolation").await?;
-        Ok(match (level.as_deref(), self.reads) {
-            (Some("serializable"), Reads::Primary) => Consistency::StrictSerializable,
-            (Some("repeatable read"), Reads::Primary) => Consistency::StrongSnapshotIsolation,
-            // A standby shows commits in the order of the log, and the primary in another: a long fork.
-            _ => Consistency::ReadCommitted,
-        }
-        .into())
+    async fn identify(&self, cluster: &Cluster) -> Result<Identity> {
+        let version = open_plain(primary(cluster)).await?.value("SHOW server_version").await?;
+        Ok(Identity::new(version.unwrap_or_default(), self.promise(cluster).await?))
     }
 
     async fn connect(&self, cluster: &Cluster, node: &Node, schema: &Schema) -> Result<Box<dyn Client>> {

@@ -37,16 +37,18 @@ impl Doctor {
             findings.push(on_nodes("addresses", cluster, |node| is_reachable(cluster, node)).await);
         }
         let (db, package) = (&test.db, test.db.it.package());
-        if test.owns_db() && is_new(format!("{package:?} {:?}", db.it.ports())) {
+        if test.owns_db() && is_new(format!("{package:?} {:?}", db.it.profile().ports)) {
             let has_programs = async |node| package.sources_for(node).await.map(drop);
             findings.push(on_nodes(&format!("programs of {}", db.name), cluster, has_programs).await);
             findings.push(
-                on_nodes(&format!("ports of {}", db.name), cluster, |node| has_ports(node, db.it.ports()))
-                    .await,
+                on_nodes(&format!("ports of {}", db.name), cluster, |node| {
+                    has_ports(node, db.it.profile().ports)
+                })
+                .await,
             );
             findings.push(
                 on_nodes(&format!("memory for {}", db.name), cluster, |node| {
-                    has_memory(node, db.it.memory())
+                    has_memory(node, db.it.profile().memory)
                 })
                 .await,
             );

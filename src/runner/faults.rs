@@ -116,7 +116,7 @@ impl<'a> Driver<'a> {
             cluster: self.cluster.clone(),
             targets,
             overlaps: !self.in_force.is_empty() || !self.lingering.is_empty(),
-            peer_port: self.test.db.it.ports().first().copied().unwrap_or(UNUSED_PORT),
+            peer_port: self.test.db.it.profile().peer_port.unwrap_or(UNUSED_PORT),
             seed: step.seed,
         };
         self.recorder.note(Note::Inject {
@@ -166,7 +166,7 @@ impl<'a> Driver<'a> {
                 sleep(Duration::from_millis(500)).await;
             }
         }
-        if let Err(error) = self.in_time(self.test.db.it.recover(self.cluster)).await {
+        if let Err(error) = self.in_time(self.test.db.it.operator().recover(self.cluster)).await {
             self.recorder.doubt(format!("the cluster could not be recovered: {error:#}"));
         }
         self.zero = self.zero.max(Instant::now() - ends);

@@ -51,7 +51,7 @@ impl Test {
 
     /// Whether chaos starts the servers, and so may wipe their data.
     pub fn owns_db(&self) -> bool {
-        !self.db.it.processes().is_empty()
+        !self.db.it.profile().attached
     }
 
     pub fn needs_login(&self) -> bool {

@@ -15,6 +15,7 @@ use super::faults::Driver;
 use super::recorder::Recorder;
 use super::watch::Watch;
 use super::{Event, Interrupted, Phase, Sink, Test};
+use crate::db::Identity;
 use crate::history::Note;
 use crate::os::{CONF, Cluster, DATA, Lease, Node, on_each};
 use crate::store::{StoredTest, TestDir};
@@ -80,10 +81,9 @@ impl Trial<'_> {
             cluster.wait_for("the workload's tables", create).await;
             // The new tables must be replicated too.
             self.wait_until_healthy().await?;
-            let version = cluster.wait_for("its version", || db.it.version(cluster)).await;
-            Ok((version, cluster.wait_for("its settings", || db.it.promise(cluster)).await))
+            Ok(cluster.wait_for("its version and settings", || db.it.identify(cluster)).await)
         };
-        let (version, promise) =
+        let Identity { version, promise } =
             self.in_time(start).await.with_context(|| format!("{} did not become ready", db.name))?;
 
         stored.database = format!("{} {version}", db.name).trim().to_owned();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use chaos::checker::Consistency;
-use chaos::{Client, Cluster, Db, Failure, Node, Promise, Request, Response, Schema, async_trait};
+use chaos::{Client, Cluster, Db, Failure, Identity, Node, Profile, Request, Response, Schema, async_trait};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -122,8 +122,12 @@ impl Db for Memory {
         Ok(())
     }
 
-    async fn promise(&self, _: &Cluster) -> Result<Promise> {
-        Ok(self.promise.into())
+    fn profile(&self) -> Profile {
+        Profile::attached()
+    }
+
+    async fn identify(&self, _: &Cluster) -> Result<Identity> {
+        Ok(Identity::new("", self.promise))
     }
 
     async fn connect(&self, _: &Cluster, node: &Node, schema: &Schema) -> Result<Box<dyn Client>> {

@@ -2,7 +2,6 @@
 
 mod name;
 mod process;
-mod template;
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
@@ -14,16 +13,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::timeout;
 
-use super::{Db, strings};
+use super::{Db, Identity, Profile, strings};
 use crate::checker::Consistency;
 use crate::client::protocol::Protocol;
 use crate::client::{Client, exec};
 use crate::options::{List, Text};
 use crate::os::{CONF, Cluster, LOG, Node, Package, on_each, sh};
-use crate::workload::{Promise, Schema};
+use crate::template::{Scope, Template, Variables};
+use crate::workload::Schema;
 use name::Name;
 use process::Process;
-use template::{Scope, Settings, Template};
 
 /// Your own database, described here. Commands and files are Jinja templates.
 #[derive(Deserialize, JsonSchema)]
@@ -40,7 +39,7 @@ pub struct Custom {
     sha256: List<Text>,
     /// Values of your own, for `{{ settings.NAME }}`.
     #[serde(default)]
-    settings: Settings,
+    settings: BTreeMap<String, serde_json::Value>,
     /// Configuration files, by name, written into `{{ conf }}`.
     #[serde(default)]
     files: BTreeMap<Name, Template>,
@@ -74,12 +73,23 @@ impl Custom {
         commands.chain(files).chain(logs).chain(self.processes.iter().flat_map(Process::templates)).collect()
     }
 
+    fn variables(&self) -> Variables {
+        Variables { settings: self.settings.clone(), ..Variables::default() }
+    }
+
     fn scope(&self, cluster: &Cluster, node: &Node) -> Scope {
-        Scope::new(cluster, node, &self.settings)
+        Scope::new(cluster, node, &self.variables())
     }
 
     async fn run(&self, command: &Template, cluster: &Cluster, node: &Node) -> Result<String> {
         node.run(&command.command(&self.scope(cluster, node))?).await
+    }
+
+    async fn version(&self, cluster: &Cluster) -> Result<String> {
+        let Some(version) = &self.version else { return Ok(String::new()) };
+        let printed = self.run(version, cluster, &cluster.nodes()[0]).await;
+        let printed = printed.unwrap_or_else(|error| format!("(the `version` command failed: {error:#})"));
+        Ok(printed.lines().next().unwrap_or_default().chars().take(200).collect())
     }
 
     /// Writes the files, and links the logs to where they are collected from.
@@ -128,8 +138,17 @@ impl Db for Custom {
         strings(self.processes.iter().map(|process| &process.name))
     }
 
-    fn ports(&self) -> Vec<u16> {
-        self.processes.iter().filter_map(Process::port).collect()
+    fn profile(&self) -> Profile {
+        let ports: Vec<u16> = self.processes.iter().filter_map(Process::port).collect();
+        let private =
+            ["settings", "files", "processes", "init", "ready", "leader", "version", "logs", "client.exec"];
+        Profile {
+            peer_port: ports.first().copied(),
+            ports,
+            private_options: strings(private),
+            variables: self.variables(),
+            ..Profile::default()
+        }
     }
 
     fn supports(&self, schema: &Schema) -> Result<()> {
@@ -147,10 +166,10 @@ impl Db for Custom {
             "nothing would be taken from `from`; name the files in `programs`"
         );
         for (place, template) in self.templates() {
-            template.rehearse(&self.settings).context(place)?;
+            template.rehearse(&self.variables()).context(place)?;
         }
         for log in &self.logs.0 {
-            log.rehearse(&self.settings)?.iter().try_for_each(|path| split_log_path(path).map(drop))?;
+            log.rehearse(&self.variables())?.iter().try_for_each(|path| split_log_path(path).map(drop))?;
         }
         self.client.supports(schema)
     }
@@ -165,7 +184,7 @@ impl Db for Custom {
         }
         on_each(cluster.nodes(), |node| self.configure(cluster, node)).await?;
         for process in &self.processes {
-            process.start(cluster, &self.settings).await?;
+            process.start(cluster, &self.variables()).await?;
         }
         if let Some(init) = &self.init {
             let first = &cluster.nodes()[0];
@@ -177,7 +196,7 @@ impl Db for Custom {
 
     async fn ready(&self, cluster: &Cluster) -> Result<()> {
         for process in &self.processes {
-            process.ready(cluster, &self.settings).await?;
+            process.ready(cluster, &self.variables()).await?;
         }
         if let Some(ready) = &self.ready {
             on_each(cluster.nodes(), |node| self.run(ready, cluster, node)).await.context("`ready` fails")?;
@@ -202,15 +221,8 @@ impl Db for Custom {
         answers.into_iter().collect::<Result<_>>().context("`leader` succeeds on no node")
     }
 
-    async fn version(&self, cluster: &Cluster) -> Result<String> {
-        let Some(version) = &self.version else { return Ok(String::new()) };
-        let printed = self.run(version, cluster, &cluster.nodes()[0]).await;
-        let printed = printed.unwrap_or_else(|error| format!("(the `version` command failed: {error:#})"));
-        Ok(printed.lines().next().unwrap_or_default().chars().take(200).collect())
-    }
-
-    async fn promise(&self, cluster: &Cluster) -> Result<Promise> {
-        self.client.promise(cluster, self.consistency).await
+    async fn identify(&self, cluster: &Cluster) -> Result<Identity> {
+        Ok(Identity::new(self.version(cluster).await?, self.client.promise(cluster, self.consistency).await?))
     }
 
     async fn connect(&self, cluster: &Cluster, node: &Node, schema: &Schema) -> Result<Box<dyn Client>> {

@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::name::Name;
-use super::template::{Condition, Scope, Settings, Template};
 use crate::options::Count;
 use crate::os::{Cluster, Daemon, Node, on_each};
+use crate::template::{Condition, Scope, Template, Variables};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a map with `name` and `command`")]
@@ -60,7 +60,7 @@ impl Process {
         format!("`{key}` of {}", self.name)
     }
 
-    fn nodes(&self, cluster: &Cluster, settings: &Settings) -> Result<Vec<Node>> {
+    fn nodes(&self, cluster: &Cluster, settings: &Variables) -> Result<Vec<Node>> {
         let mut nodes = Vec::new();
         for node in cluster.nodes() {
             if self.when.as_ref().map_or(Ok(true), |when| when.holds(&Scope::new(cluster, node, settings)))? {
@@ -72,7 +72,7 @@ impl Process {
     }
 
     /// Returns once it is ready on all its nodes.
-    pub async fn start(&self, cluster: &Cluster, settings: &Settings) -> Result<()> {
+    pub async fn start(&self, cluster: &Cluster, settings: &Variables) -> Result<()> {
         let start = async |node: &Node| {
             let scope = Scope::new(cluster, node, settings);
             if let Some(set_up) = &self.set_up {
@@ -101,7 +101,7 @@ impl Process {
         Ok(())
     }
 
-    pub async fn ready(&self, cluster: &Cluster, settings: &Settings) -> Result<()> {
+    pub async fn ready(&self, cluster: &Cluster, settings: &Variables) -> Result<()> {
         let Some(ready) = &self.ready else { return Ok(()) };
         let ask = async |node: &Node| node.run(&ready.command(&Scope::new(cluster, node, settings))?).await;
         let answers = on_each(&self.nodes(cluster, settings)?, ask).await;

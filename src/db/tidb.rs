@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 pub use faults::{LeaderTransfer, RandomMerge, ShuffleLeader, ShuffleRegion};
 
-use super::{Db, released_package, strings};
+use super::{Db, Identity, Profile, released_package, strings};
 use crate::checker::Consistency;
 use crate::client::sql::{Connection, Dialect, Isolation, Login, Session, SqlClient};
 use crate::client::{self, Client};
@@ -80,6 +80,27 @@ impl Tidb {
         let session = Session { isolation: self.isolation, locking_reads: self.locking_reads, statements };
         connection.configured(session).await
     }
+
+    async fn promise(&self, cluster: &Cluster) -> Result<Promise> {
+        // Asked of a connection, because the server's defaults and `session` have their say too.
+        let mut connection = self.open(&cluster.nodes()[0]).await?;
+        let is_pessimistic =
+            variable(&mut connection, "tidb_txn_mode").await?.as_deref() == Some("pessimistic");
+        let is_read_committed =
+            variable(&mut connection, "tx_isolation").await?.as_deref() == Some("READ-COMMITTED");
+        let snapshot = match is_off(&mut connection, "tidb_guarantee_linearizability").await? {
+            true => Consistency::SnapshotIsolation,
+            false => Consistency::StrongSnapshotIsolation,
+        };
+        Ok(if is_read_committed {
+            Consistency::ReadCommitted.into()
+        } else if is_pessimistic && self.locking_reads != Some(true) {
+            // A write then acts on the newest row, whatever a plain read saw: lost updates are allowed.
+            Promise { transactions: Consistency::ReadCommitted, read_or_write_only: snapshot }
+        } else {
+            snapshot.into()
+        })
+    }
 }
 
 async fn open_plain(node: &Node) -> Result<Connection> {
@@ -137,12 +158,13 @@ impl Db for Tidb {
         strings([Server::Pd, Server::Tikv, Server::Tidb].map(Server::name))
     }
 
-    fn ports(&self) -> Vec<u16> {
-        config::PORTS.to_vec()
-    }
-
-    fn memory(&self) -> u64 {
-        1800
+    fn profile(&self) -> Profile {
+        Profile {
+            ports: config::PORTS.to_vec(),
+            peer_port: Some(config::PORTS[0]),
+            memory: 1800,
+            ..Profile::default()
+        }
     }
 
     fn supports(&self, schema: &Schema) -> Result<()> {
@@ -199,29 +221,9 @@ impl Db for Tidb {
         }])
     }
 
-    async fn version(&self, cluster: &Cluster) -> Result<String> {
-        Ok(self.open(&cluster.nodes()[0]).await?.value("SELECT VERSION()").await?.unwrap_or_default())
-    }
-
-    async fn promise(&self, cluster: &Cluster) -> Result<Promise> {
-        // Asked of a connection, because the server's defaults and `session` have their say too.
-        let mut connection = self.open(&cluster.nodes()[0]).await?;
-        let is_pessimistic =
-            variable(&mut connection, "tidb_txn_mode").await?.as_deref() == Some("pessimistic");
-        let is_read_committed =
-            variable(&mut connection, "tx_isolation").await?.as_deref() == Some("READ-COMMITTED");
-        let snapshot = match is_off(&mut connection, "tidb_guarantee_linearizability").await? {
-            true => Consistency::SnapshotIsolation,
-            false => Consistency::StrongSnapshotIsolation,
-        };
-        Ok(if is_read_committed {
-            Consistency::ReadCommitted.into()
-        } else if is_pessimistic && self.locking_reads != Some(true) {
-            // A write then acts on the newest row, whatever a plain read saw: lost updates are allowed.
-            Promise { transactions: Consistency::ReadCommitted, read_or_write_only: snapshot }
-        } else {
-            snapshot.into()
-        })
+    async fn identify(&self, cluster: &Cluster) -> Result<Identity> {
+        let version = open_plain(&cluster.nodes()[0]).await?.value("SELECT VERSION()").await?;
+        Ok(Identity::new(version.unwrap_or_default(), self.promise(cluster).await?))
     }
 
     async fn connect(&self, cluster: &Cluster, node: &Node, schema: &Schema) -> Result<Box<dyn Client>> {

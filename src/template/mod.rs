@@ -14,13 +14,19 @@ use serde::Deserialize;
 use crate::options::Text;
 use crate::os::{CONF, Cluster, DATA, LOG, Node, ROOT, quote};
 
-/// The user's own variables.
-pub type Settings = BTreeMap<String, serde_json::Value>;
+/// The values that a database gives its templates, which are the same on every node.
+#[derive(Clone, Debug, Default)]
+pub struct Variables {
+    /// For `{{ settings.NAME }}`.
+    pub settings: BTreeMap<String, serde_json::Value>,
+    /// For `{{ options.NAME }}`.
+    pub options: BTreeMap<String, serde_json::Value>,
+}
 
-const VARIABLES: [&str; 8] = ["node", "nodes", "peers", "settings", "bin", "conf", "data", "log"];
+const VARIABLES: [&str; 9] = ["node", "nodes", "peers", "settings", "options", "bin", "conf", "data", "log"];
 
 /// A template whose syntax is right, and which names only variables that exist.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "Text")]
 pub struct Template(String);
 
@@ -54,13 +60,13 @@ impl Template {
 
     /// Its text on made-up nodes. It fails only for what would be a mistake on any nodes, which
     /// `nodes[6]` is not.
-    pub fn rehearse(&self, settings: &Settings) -> Result<Vec<String>> {
+    pub fn rehearse(&self, variables: &Variables) -> Result<Vec<String>> {
         use ErrorKind::*;
         let certain =
             [UnknownFilter, UnknownTest, UnknownFunction, UnknownMethod, TooManyArguments, MissingArgument];
         let nodes: Vec<_> =
             (0..5).map(|index| node(index, &format!("n{}", index + 1), "192.0.2.1")).collect();
-        let on_node = |me| match self.render(&Scope::of(&nodes, me, settings), false) {
+        let on_node = |me| match self.render(&Scope::of(&nodes, me, variables), false) {
             Ok(text) => Some(Ok(text)),
             Err(error) => certain.contains(&error.kind()).then(|| Err(explain(&error, &self.0))),
         };
@@ -73,7 +79,7 @@ impl Template {
 }
 
 /// An expression such as `node.index < 3`, kept as a template that is empty unless it holds.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "Text")]
 pub struct Condition(pub Template);
 
@@ -96,19 +102,23 @@ impl Condition {
 pub struct Scope(Value);
 
 impl Scope {
-    pub fn new(cluster: &Cluster, me: &Node, settings: &Settings) -> Self {
+    pub fn new(cluster: &Cluster, me: &Node, variables: &Variables) -> Self {
         let nodes: Vec<_> =
             cluster.nodes().iter().map(|it| node(it.index(), it.name(), it.address())).collect();
-        Self::of(&nodes, me.index(), settings)
+        Self::of(&nodes, me.index(), variables)
     }
 
-    fn of(nodes: &[Value], me: usize, settings: &Settings) -> Self {
-        let fields = settings.iter().map(|(name, value)| (name.clone(), Serde(value).into())).collect();
+    fn of(nodes: &[Value], me: usize, variables: &Variables) -> Self {
+        let map = |name: &str, owner, values: &BTreeMap<String, serde_json::Value>| {
+            let fields = values.iter().map(|(name, value)| (name.clone(), Serde(value).into())).collect();
+            Value::from_object(StrictMap { name: name.to_owned(), owner, fields })
+        };
         let values = [
             nodes[me].clone(),
             nodes.to_vec().into(),
             [&nodes[..me], &nodes[me + 1..]].concat().into(),
-            Value::from_object(Record { name: "settings".to_owned(), owner: "`settings`", fields }),
+            map("settings", "`settings`", &variables.settings),
+            map("options", "`options`", &variables.options),
             format!("{ROOT}/bin").into(),
             CONF.into(),
             DATA.into(),
@@ -121,19 +131,19 @@ impl Scope {
 fn node(index: usize, name: &str, address: &str) -> Value {
     let fields = [("name", name.into()), ("address", address.into()), ("index", index.into())];
     let fields = fields.map(|(field, value): (&str, Value)| (field.to_owned(), value)).into();
-    Value::from_object(Record { name: name.to_owned(), owner: "a node", fields })
+    Value::from_object(StrictMap { name: name.to_owned(), owner: "a node", fields })
 }
 
 /// A map that answers a misspelt key with the right ones.
 #[derive(Debug)]
-struct Record {
+struct StrictMap {
     /// What it prints as.
     name: String,
     owner: &'static str,
     fields: BTreeMap<String, Value>,
 }
 
-impl Object for Record {
+impl Object for StrictMap {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let misspelt = || {
             let known = self.fields.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
@@ -158,6 +168,11 @@ fn environment<'source>(for_shell: bool) -> Environment<'source> {
     let mut jinja = Environment::new();
     jinja.set_undefined_behavior(UndefinedBehavior::Strict);
     jinja.set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build().expect("the usual syntax"));
+    jinja.add_function("env", |name: &str| {
+        // Of a kind that a rehearsal takes as certain. The name is not quoted, in case it is the secret itself.
+        let unset = |_| Error::new(ErrorKind::MissingArgument, "the variable that `env` names is not set");
+        crate::secrets::from_env(name).map_err(unset)
+    });
     jinja.set_formatter(move |output, _, value| {
         let text = match value.kind() {
             // As it was written in YAML, not as Python would.
@@ -204,7 +219,11 @@ mod tests {
 
     fn on_second_of_three(value: serde_json::Value) -> Scope {
         let nodes = [node(0, "a", "10.0.0.1"), node(1, "b", "10.0.0.2"), node(2, "c", "10.0.0.3")];
-        Scope::of(&nodes, 1, &Settings::from([("x".to_owned(), value)]))
+        Scope::of(
+            &nodes,
+            1,
+            &Variables { settings: [("x".to_owned(), value)].into(), ..Variables::default() },
+        )
     }
 
     #[test]
@@ -243,7 +262,7 @@ mod tests {
         for source in
             ["{{ nodes[6].name }}", "{{ (nodes | selectattr('name', 'eq', 'db3') | first).address }}"]
         {
-            template(source).rehearse(&Settings::new()).unwrap();
+            template(source).rehearse(&Variables::default()).unwrap();
             let error = template(source).text(&on_second_of_three(json!(1))).unwrap_err();
             assert!(error.to_string().contains("not there"), "{error}");
         }
