@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::node::DEADLINE;
 use super::standing_shell::StandingShell;
 use super::{LOG, Node, sh};
 
@@ -27,10 +28,6 @@ impl Daemon {
     /// One that stops on SIGTERM.
     pub fn new(name: &str, command: impl Into<String>, port: Option<u16>) -> Self {
         Self { name: name.to_owned(), command: command.into(), port, stop_signal: "TERM".to_owned() }
-    }
-
-    fn start_command(&self) -> String {
-        sh!("start_daemon", self.name, self.command)
     }
 }
 
@@ -79,10 +76,24 @@ impl Node {
     /// Starts a server and keeps it running. It replaces an earlier description of the same name.
     pub async fn start(&self, daemon: Daemon) -> Result<()> {
         let mut daemons = self.0.daemons.lock().await;
-        self.run(&daemon.start_command()).await?;
+        self.launch(&daemon).await?;
         daemons.retain(|known| known.daemon.name != daemon.name);
         daemons.push(Supervised { daemon, holds: 0, has_started: false, found_dead: None });
         Ok(())
+    }
+
+    /// Changes how a server is started from now on, and starts nothing. One that faults keep down stays down.
+    #[allow(dead_code)]
+    pub(crate) async fn redefine(&self, daemon: Daemon) {
+        let mut daemons = self.0.daemons.lock().await;
+        if let Some(known) = daemons.iter_mut().find(|known| known.daemon.name == daemon.name) {
+            known.daemon = daemon;
+        }
+    }
+
+    /// Its command may hold secrets, and so is not shown.
+    async fn launch(&self, Daemon { name, command, .. }: &Daemon) -> Result<()> {
+        self.run_as(&format!("start {name}"), &sh!("start_daemon", name, command), DEADLINE).await.map(drop)
     }
 
     /// Kills servers, and keeps them down until [`restart`](Self::restart).
@@ -126,14 +137,13 @@ impl Node {
     /// Undoes one `kill` or `stop`. A server starts when nothing else keeps it down.
     pub async fn restart(&self, process: Option<&str>) -> Result<()> {
         let mut daemons = self.0.daemons.lock().await;
-        let mut script = Vec::new();
         for known in daemons.iter_mut().filter(|known| known.is(process)) {
             known.holds = known.holds.saturating_sub(1);
             if known.holds == 0 {
-                script.push(known.daemon.start_command());
+                self.launch(&known.daemon).await?;
             }
         }
-        self.run(&script.join("\n")).await.map(drop)
+        Ok(())
     }
 
     /// Whether such a server was started here.
@@ -183,7 +193,7 @@ impl Node {
                 let while_starting = !std::mem::take(&mut known.has_started);
                 deaths.push(self.death(&known.daemon, &ending, while_starting).await);
                 // If this fails, the next look finds it dead again.
-                self.run(&known.daemon.start_command()).await.ok();
+                self.launch(&known.daemon).await.ok();
             }
         }
         Ok(deaths)

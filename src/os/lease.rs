@@ -9,7 +9,6 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::{LIBRARY, Node, on_each, sh};
-use crate::ssh::Session;
 
 const PULSE: Duration = Duration::from_millis(500);
 
@@ -24,6 +23,7 @@ pub struct Lease {
 }
 
 impl Lease {
+    /// Nothing is held until [`claim`](Self::claim). `length` is how long a node waits for a pulse.
     pub fn new(nodes: &[Node], length: Duration) -> Self {
         Self { nodes: nodes.to_vec(), length, renewals: Mutex::default(), loss: watch::Sender::new(None) }
     }
@@ -31,7 +31,7 @@ impl Lease {
     /// Fails if a live run holds a node, and waits out the lease of a dead one. What it wins is
     /// renewed until it is released, or this is dropped.
     pub async fn claim(&self) -> Result<()> {
-        let lines = on_each(&self.nodes, second_line).await?;
+        let lines = on_each(&self.nodes, Node::second_line).await?;
         let claim = |node| self.claim_node(node, &lines[Node::index(node)]);
         // One node first, so that of two runs that start together, one gets them all.
         let first = self.nodes.iter().min_by_key(|node| node.address());
@@ -84,7 +84,7 @@ impl Lease {
         anyhow!(self.loss.borrow().clone().unwrap_or_default())
     }
 
-    /// Gives a node back.
+    /// Gives a node back. If an undo has failed there, the node goes on trying it by itself.
     pub async fn release(node: &Node) -> Result<()> {
         let token = node.0.token.lock().unwrap().take().unwrap_or_default();
         node.run(&format!("owned_by {token}; release")).await.map(drop)
@@ -93,13 +93,6 @@ impl Lease {
 
 fn is_held(node: &Node) -> bool {
     node.0.token.lock().unwrap().is_some()
-}
-
-/// The same node over a connection of its own, where no pulse waits behind an upload or a log.
-async fn second_line(node: &Node) -> Result<Node> {
-    let session = Session::new(node.endpoint().clone());
-    let line = Node::new(node.index(), session, node.facts().clone(), node.0.observer.clone());
-    line.run(":").await.map(|_| line)
 }
 
 /// Returns when `node` has been released.

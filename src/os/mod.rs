@@ -22,6 +22,8 @@ pub use daemon::{Daemon, Death};
 pub use fetch::{is_url, public_url};
 pub use install::Package;
 pub use lease::Lease;
+#[allow(unused_imports)]
+pub(crate) use node::CommandFailed;
 pub use node::{Node, quote};
 
 /// Everything that chaos keeps on a node is in this folder.

@@ -4,16 +4,16 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::task::TaskTracker;
 
 use super::daemon::Supervised;
 use super::facts::Facts;
 use super::{Activity, LIBRARY, LOG, Observer, ROOT, sh};
-use crate::ssh::Session;
+use crate::ssh::{Ending, Session};
 
-const DEADLINE: Duration = Duration::from_secs(60);
+pub(super) const DEADLINE: Duration = Duration::from_secs(60);
 pub(super) const TRANSFER_DEADLINE: Duration = Duration::from_secs(3600);
 /// Of a longer log, the end is kept.
 const MAX_LOG_BYTES: u64 = 256 << 20;
@@ -21,6 +21,16 @@ const MAX_LOG_BYTES: u64 = 256 << 20;
 /// Makes `word` one word of a shell command, whatever it holds.
 pub fn quote(word: &str) -> String {
     shlex::Quoter::new().allow_nul(true).quote(word).expect("only a NUL can fail").into_owned()
+}
+
+/// A command that ran to its end and failed, as opposed to one whose connection was lost.
+#[derive(Debug, thiserror::Error)]
+#[error("{node}: {}", if stderr.is_empty() { format!("{name} exited with status {status}") } else { stderr.clone() })]
+pub(crate) struct CommandFailed {
+    node: String,
+    name: String,
+    pub status: u32,
+    pub stderr: String,
 }
 
 /// One machine of a cluster. Clones are cheap and share one SSH session.
@@ -89,11 +99,26 @@ impl Node {
 
     /// Like [`run`](Self::run), with standard input and another deadline.
     pub async fn run_with(&self, script: &str, input: Vec<u8>, deadline: Duration) -> Result<String> {
-        let (node, script) = (self.clone(), script.to_owned());
+        self.capture(None, script, input, deadline).await
+    }
+
+    /// Like [`run`](Self::run), for a script that may hold secrets: progress and errors show only `label`.
+    pub(crate) async fn run_as(&self, label: &str, script: &str, deadline: Duration) -> Result<String> {
+        self.capture(Some(label), script, Vec::new(), deadline).await
+    }
+
+    async fn capture(
+        &self,
+        label: Option<&str>,
+        script: &str,
+        input: Vec<u8>,
+        deadline: Duration,
+    ) -> Result<String> {
+        let (node, label, script) = (self.clone(), label.map(str::to_owned), script.to_owned());
         // The remote command outlives a cancelled caller, and clean-up must be able to wait for it.
         let command = self.0.in_flight.spawn(async move {
             let mut output = Vec::new();
-            node.stream(&script, &input[..], &mut output, deadline).await?;
+            node.stream_as(label, &script, &input[..], &mut output, deadline).await?;
             Ok(String::from_utf8_lossy(&output).trim().to_owned())
         });
         command.await?
@@ -112,6 +137,17 @@ impl Node {
         output: &mut (impl AsyncWrite + Unpin),
         deadline: Duration,
     ) -> Result<()> {
+        self.stream_as(None, script, input, output, deadline).await
+    }
+
+    async fn stream_as(
+        &self,
+        label: Option<String>,
+        script: &str,
+        input: impl AsyncRead + Unpin,
+        output: &mut (impl AsyncWrite + Unpin),
+        deadline: Duration,
+    ) -> Result<()> {
         let prelude = match &*self.0.token.lock().unwrap() {
             Some(token) => format!(". {ROOT}/lib.sh; owned_by {token}"),
             None => LIBRARY.to_owned(),
@@ -121,16 +157,23 @@ impl Node {
         let started = Instant::now();
         let ending = self.0.session.exec(&command, input, output, deadline).await;
         let (node, seconds) = (self.name().to_owned(), started.elapsed().as_secs_f64());
-        (self.0.observer)(Activity::Command { node, script: script.to_owned(), seconds });
+        let shown = label.clone().unwrap_or_else(|| script.to_owned());
+        (self.0.observer)(Activity::Command { node: node.clone(), script: shown, seconds });
 
-        let first_word = script.split_whitespace().next().unwrap_or_default();
-        match ending.map_err(|error| anyhow!("{}: {error:#}", self.name()))? {
-            ending if ending.status == 0 => Ok(()),
-            ending if ending.stderr.is_empty() => {
-                bail!("{}: `{first_word}` exited with status {}", self.name(), ending.status)
-            }
-            ending => bail!("{}: {}", self.name(), ending.stderr),
+        let Ending { status, stderr } = ending.map_err(|error| anyhow!("{node}: {error:#}"))?;
+        if status == 0 {
+            return Ok(());
         }
+        let name =
+            label.unwrap_or_else(|| format!("`{}`", script.split_whitespace().next().unwrap_or_default()));
+        Err(CommandFailed { node, name, status, stderr }.into())
+    }
+
+    /// The same node over an SSH connection of its own, where nothing waits behind an upload or a log.
+    pub(super) async fn second_line(&self) -> Result<Self> {
+        let session = Session::new(self.endpoint().clone());
+        let line = Self::new(self.index(), session, self.facts().clone(), self.0.observer.clone());
+        line.run(":").await.map(|_| line)
     }
 
     /// Waits a little for commands whose callers were cancelled.
