@@ -37,6 +37,12 @@ pub struct StoredTest {
     pub started: String,
     /// The shell command that repeats the test.
     pub command: String,
+    /// Where `command` must be run. Tests stored by 0.1.0 do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub working_folder: Option<String>,
+    /// Which repeat this is, from 1, if the test was repeated. `name` then ends in `.` and this number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub round: Option<u32>,
     /// The database and the version that it reported.
     pub database: String,
     pub nodes: Vec<String>,

@@ -15,7 +15,7 @@ mod witness;
 
 pub use budget::{Budget, Exhausted};
 pub use consistency::Consistency;
-pub use judgement::{Anomaly, Case, Dependency, Judgement, OpView, Picture, Verdict};
+pub use judgement::{Anomaly, Case, Dependency, Judgement, Onset, OpView, Picture, Verdict};
 pub use linear::Model;
 pub use models::{Checker, Models};
 pub use outcome::{Crashes, Expectation, Status};

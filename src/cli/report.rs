@@ -7,11 +7,11 @@ use anyhow::{Context, Result, ensure};
 
 use super::Exit;
 use super::check::{self, Judged, ModelOptions};
-use crate::checker::{Budget, Judgement, Models, Verdict};
+use crate::checker::{Budget, Expectation, Judgement, Models};
 use crate::history::History;
-use crate::report::html::{self, Entry, Report, Standing};
-use crate::report::junit;
+use crate::report::html::Report;
 use crate::report::verdict::printable;
+use crate::report::{self, Entry, Standing};
 use crate::store::TestDir;
 
 const EXAMPLES: &str = "\
@@ -42,7 +42,10 @@ pub fn main(args: Args, models: &Models) -> Result<Exit> {
     let page = match check::stored_test(&args.path)
         .or_else(|| check::stored_test(&TestDir(args.path.clone()).history()))
     {
-        Some(dir) => draw_test(dir, &args, models)?,
+        Some(dir) => {
+            let has_index = args.output.is_none() && dir.0.join("../index.html").is_file();
+            draw_test(&mut Entry::read(dir)?, has_index, &args, models)?
+        }
         None if args.path.is_dir() => draw_run(&args, models)?,
         None => draw_history(&args, models)?,
     };
@@ -51,28 +54,28 @@ pub fn main(args: Args, models: &Models) -> Result<Exit> {
 }
 
 fn draw_run(args: &Args, models: &Models) -> Result<PathBuf> {
-    let tests = TestDir::find(&args.path)?;
+    let mut entries = Entry::read_all(&args.path)?;
     ensure!(
         args.output.is_none() && args.options.is_none(),
         "{} is a whole run, and the options are for one test; name its folder, such as {}",
         args.path.display(),
-        tests[0].0.display()
+        entries[0].dir.0.display()
     );
     // One damaged history does not cost the other tests their pages.
-    let drawn: Vec<_> = tests.into_iter().map(|dir| draw_test(dir, args, models)).collect();
-    html::write_index(&args.path)?;
-    junit::write(&args.path)?;
+    let drawn: Vec<_> = entries.iter_mut().map(|entry| draw_test(entry, true, args, models)).collect();
+    report::write_overview(&args.path, &entries)?;
     drawn.into_iter().collect::<Result<Vec<_>>>()?;
     Ok(args.path.join("index.html"))
 }
 
-fn draw_test(dir: TestDir, args: &Args, models: &Models) -> Result<PathBuf> {
+/// A test that was killed before its verdict gets one here, which `entry` keeps for the index.
+fn draw_test(entry: &mut Entry, has_index: bool, args: &Args, models: &Models) -> Result<PathBuf> {
     ensure!(
         args.options.is_none() || args.output.is_some(),
         "a test's own report shows the verdict that it had; to judge it otherwise, add --output FILE"
     );
-    let (file, page) = (dir.history(), destination(args, &dir.history(), dir.report())?);
-    let mut entry = Entry::read(dir)?;
+    let file = entry.dir.history();
+    let page = destination(args, &file, entry.dir.report())?;
     let (history, judgement) = if let Some(options) = &args.options {
         let Judged { history, settings, judgement } = options.judge(&file, models)?;
         entry.test.check = settings;
@@ -87,9 +90,8 @@ fn draw_test(dir: TestDir, args: &Args, models: &Models) -> Result<PathBuf> {
         let unknown = |error| Judgement::unknown(format!("It cannot be checked: {error:#}."));
         (history, judgement.map(|judgement| judgement.unwrap_or_else(unknown)))
     };
-    let mut report = Report::of_test(&entry, &history);
-    report.standing.judgement = judgement.as_ref().or(report.standing.judgement);
-    report.write(&page)?;
+    entry.later_judgement = judgement;
+    Report { has_index, ..Report::of_test(entry, &history) }.write(&page)?;
     Ok(page)
 }
 
@@ -109,9 +111,14 @@ fn draw_history(args: &Args, models: &Models) -> Result<PathBuf> {
     let report = Report {
         name: &check::name(file.file_name().map_or(file, Path::new)),
         history: &history,
-        standing: Standing { judgement: judgement.as_ref(), expect: Verdict::Valid, error: None },
+        standing: Standing {
+            judgement: judgement.as_ref(),
+            expectation: Expectation::default(),
+            error: None,
+        },
         settings: settings.as_ref(),
         stored: None,
+        has_index: false,
     };
     report.write(&page)?;
     Ok(page)

@@ -7,15 +7,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::html::Entry;
+use super::Entry;
+use crate::checker::Status;
 
 /// Writes `junit.xml` in the folder of a run, with a case for each test.
-///
-/// A test passes when its verdict is the expected one and its run did not break. Any other verdict is a
-/// `failure`, and a break is an `error`.
-pub fn write(run_folder: &Path) -> Result<()> {
+pub fn write(run_folder: &Path, entries: &[Entry]) -> Result<()> {
     let mut suite = TestSuite::new("chaos");
-    suite.add_test_cases(Entry::read_all(run_folder)?.iter().map(case));
+    suite.add_test_cases(entries.iter().map(case));
     let mut report = Report::new("chaos");
     report.add_test_suite(suite);
     let path = run_folder.join("junit.xml");
@@ -31,7 +29,10 @@ fn case(entry: &Entry) -> TestCase {
     if let Some(result) = result {
         case.set_time(Duration::try_from_secs_f64(result.seconds).unwrap_or_default());
     }
-    if entry.standing().passed() {
+    if entry.standing().is_weak_pass() {
+        case.add_property(("weak", "true"));
+    }
+    if entry.standing().status() == Status::Passed {
         case.set_system_out(xml(&account(entry)));
     }
     case
@@ -39,13 +40,16 @@ fn case(entry: &Entry) -> TestCase {
 
 fn status(entry: &Entry) -> TestCaseStatus {
     let standing = entry.standing();
-    let (kind, name, message) = match standing.verdict() {
-        _ if standing.passed() => return TestCaseStatus::success(),
-        Some(verdict) if !standing.only_broke() => {
-            let message = format!("{verdict}, but {} was expected: {}", standing.expect, standing.why());
-            (NonSuccessKind::Failure, verdict.to_string(), message)
+    let why = standing.why();
+    let (kind, name, message) = match standing.status() {
+        Status::Passed => return TestCaseStatus::success(),
+        Status::Broke => (NonSuccessKind::Error, "broke".to_owned(), why.to_owned()),
+        Status::Crashed => (NonSuccessKind::Failure, "crash".to_owned(), why.to_owned()),
+        Status::Undecided | Status::Failed => {
+            let (verdict, expected) = (standing.word().to_lowercase(), standing.expectation.verdict);
+            let message = format!("{verdict}, but {expected} was expected: {why}");
+            (NonSuccessKind::Failure, verdict, message)
         }
-        _ => (NonSuccessKind::Error, "broke".to_owned(), standing.why().to_owned()),
     };
     let mut status = TestCaseStatus::non_success(kind);
     status.set_type(name).set_message(xml(&message)).set_description(xml(&account(entry)));
@@ -58,6 +62,8 @@ fn account(entry: &Entry) -> String {
     let mut lines = Vec::from_iter(standing.error.map(|error| format!("The run broke: {error}")));
     if let Some(judgement) = standing.judgement {
         lines.push(format!("{}: {}", judgement.verdict, judgement.summary));
+        lines.extend(judgement.evidence.iter().map(|evidence| format!("Evidence: {evidence}")));
+        lines.extend(judgement.weaknesses.iter().map(|weakness| format!("Weak pass: {weakness}")));
         lines.extend(judgement.crashes.iter().map(|crash| format!("Crash: {crash}")));
         for anomaly in &judgement.anomalies {
             lines.push(format!("{} ({} found): {}", anomaly.name, anomaly.count, anomaly.summary));
@@ -65,7 +71,9 @@ fn account(entry: &Entry) -> String {
         }
         lines.extend(judgement.notes.iter().cloned());
     }
+    lines.push(format!("Database: {}", entry.test.database));
     lines.push(format!("Repeat with: {}", entry.test.command));
+    lines.extend(entry.test.working_folder.iter().map(|folder| format!("Run it in: {folder}")));
     lines.join("\n")
 }
 

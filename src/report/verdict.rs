@@ -19,7 +19,9 @@ pub fn render(judgement: &Judgement) -> String {
         lines
             .extend(summary.into_iter().chain(&anomaly.steps).map(|step| format!("    {}", printable(step))));
         lines.extend(table(anomaly));
-        lines.extend(anomaly.faults.iter().map(|fault| labelled("    fault in force", fault)));
+        lines.extend(anomaly.circumstances().map(|(fault, in_force)| {
+            labelled(if in_force { "    fault in force" } else { "    last fault" }, fault)
+        }));
     }
     if !judgement.satisfies.is_empty() {
         let levels: Vec<_> = judgement.satisfies.iter().map(|level| serde_json::json!(level)).collect();

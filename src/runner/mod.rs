@@ -52,6 +52,8 @@ pub struct Attempt<'a> {
     pub test: &'a Test,
     /// The test's, with a number if it is repeated.
     pub name: String,
+    /// That number.
+    pub round: Option<u32>,
     pub seed: u64,
     /// The shell command that repeats it.
     pub command: String,
@@ -114,7 +116,10 @@ impl<'a> Runner<'a> {
 
     /// Runs a test and stores it. What breaks on the way is in the result; an error means that not
     /// even that could be stored.
-    pub async fn run(&mut self, Attempt { test, name, seed, command, dir }: Attempt<'_>) -> Result<Outcome> {
+    pub async fn run(
+        &mut self,
+        Attempt { test, name, round, seed, command, dir }: Attempt<'_>,
+    ) -> Result<Outcome> {
         let started = Instant::now();
         let cluster = self.cluster(test).await?.for_test(&test.folder, &dir.0);
         let nodes = Node::names(cluster.nodes());
@@ -124,6 +129,8 @@ impl<'a> Runner<'a> {
             seed,
             started: humantime::format_rfc3339_micros(SystemTime::now()).to_string(),
             command,
+            working_folder: std::env::current_dir().ok().map(|folder| folder.display().to_string()),
+            round,
             database: test.db.name.clone(),
             nodes,
             expect: test.settings.expect,

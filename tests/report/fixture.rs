@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use chaos::checker::{Anomaly, Dependency, Judgement, OpView, Picture};
+use chaos::checker::{Anomaly, Dependency, Judgement, Picture};
 use chaos::history::History;
 
 use serde_json::{Value, json};
@@ -134,28 +134,16 @@ pub fn draw(folder: &Path) -> String {
 /// An anomaly that blames the two operations called at 7 s, with `text` wherever one holds text.
 pub fn anomaly(history: &History, text: &str, cycle: bool) -> Anomaly {
     let ops = history.ops().filter(|op| op.call_time() == Some(7_000_000_000));
-    let operations: Vec<_> = ops.map(OpView::from).collect();
-    let (first, second) = (operations[0].index, operations[1].index);
-    let edge = |from, to| Dependency {
-        from,
-        to,
-        kind: "rw".into(),
-        key: Some(text.into()),
-        why: format!("why {text}"),
-    };
+    let ops: Vec<_> = ops.collect();
+    let (first, second) = (ops[0].index(), ops[1].index());
+    let edge = |from, to| Dependency::new(from, to, "rw", Some(text.into()), format!("why {text}"));
     let picture = match cycle {
         true => Picture::Cycle { edges: vec![edge(first, second), edge(second, first)] },
         false => Picture::Timeline { culprit: second, legal: vec![text.into()] },
     };
-    Anomaly {
-        name: text.into(),
-        count: 2,
-        summary: text.into(),
-        steps: vec![text.into()],
-        operations,
-        faults: vec![text.into()],
-        picture,
-    }
+    let mut anomaly = Anomaly::new(history, text, text, ops, picture);
+    (anomaly.count, anomaly.steps) = (2, vec![text.into()]);
+    anomaly
 }
 
 /// What a reader sees of a page: no tags, styles or scripts, and one space between any two pieces.

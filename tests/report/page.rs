@@ -76,8 +76,8 @@ fn logs_are_merged_in_time_around_the_anomaly() {
 fn a_broken_run_shows_its_error_its_crashes_and_the_end_of_its_logs() {
     let run = tempdir().unwrap();
     let dir = store(run.path(), "broken", &Records::default(), json!({}));
-    let judgement =
-        Judgement { crashes: vec!["etcd on n1 crashed".into()], ..Judgement::unknown("Nothing ran.") };
+    let mut judgement = Judgement::unknown("Nothing ran.");
+    judgement.crashes.push("etcd on n1 crashed".into());
     finish(&dir, judgement, Some("n1 did not start\nexit status 2"));
     write_log(&dir, "n1", "etcd.log", "flag provided but not defined");
 

@@ -48,10 +48,11 @@ fn the_index_lists_the_tests_and_links_to_their_reports() {
         &draw(run.path()),
         &[
             "6 of 8 tests did not pass",
+            "killed etcd 3.5.1 Broke The run ended before this test had its verdict. unsure",
             "passes #1? etcd 3.5.1 Valid Fine. 165 ok 35 fail, 0 info 12.5 s known etcd 3.5.1 Invalid as expected",
             "fixed etcd 3.5.1 Valid but invalid was expected",
             "broke etcd 3.5.1 Broke n2 is gone",
-            "killed etcd 3.5.1 Broke The run ended before",
+            "Took fails etcd 3.5.1 Invalid",
         ],
     );
     let markup = fs::read_to_string(index).unwrap();

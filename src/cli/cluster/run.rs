@@ -12,7 +12,6 @@ use crate::options::Span;
 use crate::os::{ROOT, sh};
 use crate::registry::Registry;
 use crate::report::progress::{Row, Style, summary};
-use crate::report::{html, junit};
 use crate::runner::{Attempt, Doctor, Event, Interrupted, Runner, Test};
 use crate::store::{self, TestDir};
 
@@ -106,11 +105,17 @@ async fn run_all(args: &Args, tests: &[Test], runner: &mut Runner<'_>, console: 
     for (round, test) in rounds {
         let written_seed = test.settings.seed.map(|seed| seed.0 as u64);
         let seed = args.seed.or(written_seed).unwrap_or(fresh_seed).wrapping_add(round.into());
-        let name =
-            if args.repeat.get() > 1 { format!("{}.{}", test.name, round + 1) } else { test.name.clone() };
+        let round = (args.repeat.get() > 1).then_some(round + 1);
+        let name = round.map_or_else(|| test.name.clone(), |round| format!("{}.{round}", test.name));
         let dir = TestDir(run.join(&name));
-        let attempt =
-            Attempt { test, name: name.clone(), seed, command: args.repeating(test, seed), dir: dir.clone() };
+        let attempt = Attempt {
+            test,
+            name: name.clone(),
+            round,
+            seed,
+            command: args.repeating(test, seed),
+            dir: dir.clone(),
+        };
         let outcome = runner.run(attempt).await?;
         let row = Row { name, expect: test.settings.expect, result: outcome.result };
         exit = exit.max(
@@ -118,7 +123,7 @@ async fn run_all(args: &Args, tests: &[Test], runner: &mut Runner<'_>, console: 
         );
         rows.push(row);
         // After every test, so that a run that is killed has them too.
-        if let Err(error) = write_reports(&dir, &outcome.history, &run) {
+        if let Err(error) = crate::report::add_test(&run, &dir, &outcome.history) {
             complain(&error);
             exit = exit.max(Exit::Broke);
         }
@@ -132,12 +137,6 @@ async fn run_all(args: &Args, tests: &[Test], runner: &mut Runner<'_>, console: 
         say_how_to_reach(test, &args.selection.file, runner, console).await?;
     }
     Ok(exit)
-}
-
-fn write_reports(dir: &TestDir, history: &crate::history::History, run: &Path) -> Result<()> {
-    html::write_test(dir, history)?;
-    html::write_index(run)?;
-    junit::write(run)
 }
 
 async fn say_how_to_reach(

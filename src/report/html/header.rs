@@ -4,10 +4,10 @@ use maud::{Markup, html};
 
 use super::activity::Axis;
 use super::page::Tone;
-use super::standing::Standing;
 use super::{Report, text};
-use crate::checker::{Consistency, Settings};
+use crate::checker::{Consistency, Settings, Status};
 use crate::history::History;
+use crate::report::Standing;
 use crate::store::StoredTest;
 
 const MOST_REMARKS: usize = 20;
@@ -27,7 +27,9 @@ pub fn draw(report: &Report, axis: Axis) -> Markup {
     html! {
         header {
             nav {
-                "chaos / " b { (text::clip(report.name, 200)) }
+                "chaos / "
+                @if report.has_index { a href="../index.html" { "all tests" } " / " }
+                b { (text::clip(report.name, 200)) }
                 @if let Some(test) = test { time { (text::date(&test.started)) } }
             }
             (verdict(report.standing, report.history))
@@ -45,7 +47,7 @@ pub fn draw(report: &Report, axis: Axis) -> Markup {
 
 /// The verdict, with all that a reader must not miss: a break, crashes, and the checker's notes.
 fn verdict(standing: Standing, history: &History) -> Markup {
-    let crashes = standing.judgement.map_or(&[][..], |judgement| &judgement.crashes);
+    let crashes = standing.crashes();
     let notes = standing.judgement.map_or(history.notices(), |judgement| &judgement.notes);
     let satisfies = standing
         .judgement
@@ -53,21 +55,28 @@ fn verdict(standing: Standing, history: &History) -> Markup {
         .map(|judgement| &judgement.satisfies);
     html! {
         h1 {
-            (standing.tone().badge(standing.word()))
-            @if let Some(expectation) = standing.expectation() { small { (expectation) } }
+            (Tone::of(standing).badge(standing.word()))
+            @if let Some(qualifier) = standing.qualifier() { small { (qualifier) } }
         }
         p.why { (text::sentence(standing.why())) }
         ul.notes {
-            @if let Some(judgement) = standing.judgement.filter(|_| !history.is_empty() && standing.only_broke()) {
+            @if let Some(judgement) = standing.judgement.filter(|_| !history.is_empty() && !standing.is_about_verdict()) {
                 li { "The verdict on what was recorded: " (judgement.verdict) ". " (text::sentence(&judgement.summary)) }
             }
+            @if let Some(evidence) = standing.evidence() { li { (text::sentence(evidence)) } }
             @if let Some(levels) = satisfies.filter(|levels| !levels.is_empty()) {
                 li { "Still satisfies " (levels.iter().map(level).collect::<Vec<_>>().join(", ")) "." }
             }
             @for note in notes.iter().take(MOST_REMARKS) { li { (text::sentence(note)) } }
         }
-        @if let Some(error) = standing.error.filter(|error| !standing.only_broke() || *error != text::clip(standing.why(), text::LONGEST_SENTENCE)) {
+        @if let Some(error) = standing.error.filter(|error| standing.status() != Status::Broke || *error != text::clip(standing.why(), text::LONGEST_SENTENCE)) {
             (alert("The run broke", &[text::clip(error, 20_000)]))
+        }
+        @if !standing.weaknesses().is_empty() {
+            .alert.(Tone::Doubt.class()) {
+                b { "A weak pass" }
+                @for weakness in standing.weaknesses().iter().take(MOST_REMARKS) { p { (text::sentence(weakness)) } }
+            }
         }
         @if !crashes.is_empty() { (alert(&format!("{} that no fault asked for", crashes_of(crashes.len())), crashes)) }
     }
@@ -105,6 +114,13 @@ fn repeat(test: &StoredTest) -> Markup {
     html! {
         .repeat {
             .command { code { (text::clip(&test.command, 20_000)) } button #copy { "Copy" } }
+            p.where {
+                @if let Some(folder) = &test.working_folder {
+                    "Run it in " code { (text::clip(folder, text::LONGEST_SENTENCE)) }
+                } @else {
+                    "Run it in the folder from which this run was started."
+                }
+            }
             dl.settings {
                 @for (key, value) in settings.filter(|(key, value)| *key != "name" && !value.is_null() && !value.as_array().is_some_and(Vec::is_empty)) {
                     div { dt { (text::name(key)) } dd { (text::clip(&text::setting(value), text::LONGEST_SENTENCE)) } }

@@ -10,9 +10,9 @@ use rayon::prelude::*;
 
 use super::excerpt::{self, Line};
 use super::page::{self, Tone};
-use super::standing::Standing;
 use super::{text, witness};
 use crate::history::{History, Note};
+use crate::report::Standing;
 use crate::store::{StoredTest, TestDir};
 
 const MOST_FILES: usize = 100;
@@ -38,7 +38,11 @@ pub fn section(dir: &TestDir, test: &StoredTest, standing: Standing, history: &H
     let grave: Vec<_> =
         events.iter().filter(|event| event.tone == Tone::Bad).map(|event| event.time).collect();
     let logs = find(dir, test);
-    if logs.is_empty() || grave.is_empty() && standing.error.is_none() && standing.tone() != Tone::Doubt {
+    if logs.is_empty()
+        || grave.is_empty()
+            && standing.error.is_none()
+            && standing.verdict() != Some(crate::checker::Verdict::Unknown)
+    {
         return html! {};
     }
     let zero = humantime::parse_rfc3339_weak(&test.started).ok();

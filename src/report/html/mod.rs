@@ -14,7 +14,6 @@ mod operations;
 mod page;
 mod points;
 mod stamp;
-mod standing;
 mod text;
 mod timeline;
 mod witness;
@@ -24,12 +23,12 @@ use std::path::Path;
 use anyhow::Result;
 use maud::html;
 
+use super::{Entry, Standing};
 use crate::checker::Settings;
 use crate::history::History;
 use crate::store::{StoredTest, TestDir};
 use activity::Activity;
 pub use index::write_index;
-pub(crate) use standing::{Entry, Standing};
 
 /// Writes `report.html` in a test's folder, from its `test.json`, its `result.json` and its nodes' logs.
 #[cfg(feature = "cluster")]
@@ -46,6 +45,8 @@ pub(crate) struct Report<'a> {
     pub settings: Option<&'a Settings>,
     /// `None` for a history from elsewhere.
     pub stored: Option<(&'a TestDir, &'a StoredTest)>,
+    /// Whether the page can link to an `index.html` in the folder above it.
+    pub has_index: bool,
 }
 
 impl<'a> Report<'a> {
@@ -57,6 +58,7 @@ impl<'a> Report<'a> {
             standing: entry.standing(),
             settings: Some(&test.check),
             stored: Some((dir, test)),
+            has_index: false,
         }
     }
 
@@ -64,7 +66,7 @@ impl<'a> Report<'a> {
         let Self { history, standing, stored, .. } = *self;
         let activity = Activity::new(history, stored.map_or(&[], |(_, test)| &test.nodes));
         let impacts = faults::impacts(&activity);
-        let anomalies = standing.judgement.map_or(&[][..], |judgement| &judgement.anomalies);
+        let anomalies = standing.anomalies();
         let body = html! {
             (header::draw(self, activity.axis))
             main {

@@ -6,6 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use crate::checker::Status;
+use crate::report::Standing;
+
 /// The page fetches nothing, whatever it holds.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
@@ -41,6 +44,16 @@ pub enum Tone {
 }
 
 impl Tone {
+    pub fn of(standing: Standing) -> Self {
+        match standing.status() {
+            Status::Passed if standing.is_weak_pass() => Self::Doubt,
+            Status::Passed => Self::Good,
+            Status::Undecided if standing.judgement.is_none() => Self::Plain,
+            Status::Undecided => Self::Doubt,
+            Status::Broke | Status::Crashed | Status::Failed => Self::Bad,
+        }
+    }
+
     pub fn class(self) -> &'static str {
         match self {
             Self::Good => "good",

@@ -59,7 +59,8 @@ impl Runs<'_> {
         let test = self.case.build(plan, self.output)?;
         let seed = self.case.stored.seed.wrapping_add(self.log.runs.into());
         let command = sh!("chaos", "run", self.output.display(), "--seed", seed);
-        let attempt = Attempt { test: &test, name: test.name.clone(), seed, command, dir: dir.clone() };
+        let attempt =
+            Attempt { test: &test, name: test.name.clone(), round: None, seed, command, dir: dir.clone() };
         let outcome = self.runner.run(attempt).await?;
         let same = outcome.result.judgement.anomalies.iter().find(|it| it.name == self.case.anomaly);
         let witness = same.map(|anomaly| witness(anomaly, &outcome.history, &test.schedule(seed)));
