@@ -76,16 +76,16 @@ fn check(history: &History, settings: &Settings) {
 }
 
 #[derive(serde::Deserialize)]
-struct Record<'a> {
+struct Line<'a> {
     process: u32,
     r#type: &'a str,
     f: &'a str,
     value: Value,
 }
 
-fn build(records: &[Record]) -> History {
+fn build(records: &[Line]) -> History {
     let mut history = Builder::new();
-    for Record { process, r#type, f, value } in records {
+    for Line { process, r#type, f, value } in records {
         match *r#type {
             "invoke" => history.call(*process, f, value),
             "ok" => history.ok(*process, value),

@@ -144,3 +144,80 @@ fn a_closed_standard_output_keeps_the_exit_code() {
         assert_eq!((output.status.code(), output.stderr), (Some(code), Vec::new()));
     }
 }
+
+#[test]
+fn the_folder_of_a_jepsen_test_stands_for_its_history() {
+    let folder = folder();
+    let test = folder.path().join("jepsen");
+    fs::create_dir(&test).unwrap();
+    fs::write(test.join("results.edn"), "{:stats {:count 2},\n :valid? true}\n").unwrap();
+    fs::write(test.join("test.jepsen"), b"JEPSEN\0\0\0\x01\r\xFF").unwrap();
+    let log = "INFO\t[w] jepsen.util: 0\t:invoke\t:read\tnil\nINFO\t[w] jepsen.util: 0\t:ok\t:read\t7\n";
+    for (file, text, code) in [("jepsen.log", log.to_owned(), 1), ("history.edn", history("1"), 0)] {
+        fs::write(test.join(file), text).unwrap();
+        let (exit, out, _) = chaos(&folder, "check jepsen --model cas-register", "");
+        assert!(exit == code && out.starts_with(&format!("jepsen/{file}: ")), "{out}");
+    }
+    assert_eq!(chaos(&folder, "export jepsen", ""), chaos(&folder, "export valid", ""));
+    for file in ["results.edn", "test.jepsen"] {
+        let (code, _, error) = chaos(&folder, &format!("check jepsen/{file} --model cas-register"), "");
+        assert!(code == 254 && error.contains("use the history.edn"), "{error}");
+    }
+}
+
+/// Register operations, each a process, a function, a value, and the times of its call and its result.
+fn timed(ops: &[(u32, &str, u32, u64, u64)]) -> String {
+    let records = ops.iter().flat_map(|&(process, f, value, call, result)| {
+        [("invoke", call), ("ok", result)].map(|(kind, time)| {
+            format!("{}\n", json!({ "process": process, "type": kind, "f": f, "value": value, "time": time }))
+        })
+    });
+    records.collect()
+}
+
+#[test]
+fn records_out_of_the_order_of_their_times_need_an_order() {
+    const S: u64 = 1_000_000_000;
+    let folder = folder();
+    let late_fault = r#"{"process":"nemesis","type":"info","f":"start","time":900}"#;
+    let untimed_fault = r#"{"process":"nemesis","type":"info","f":"start"}"#;
+    // The exit codes with no order, with that of the file, and with that of time.
+    for (history, codes) in [
+        (timed(&[(0, "write", 1, 1, 2), (1, "read", 1, 5, 6), (0, "write", 2, 3, 4)]), [254, 0, 1]),
+        (timed(&[(0, "read", 1, 10, 40), (1, "write", 1, 20, 50)]), [254, 1, 0]),
+        (timed(&[(0, "write", 1, 10, 20), (1, "read", 1, 30, 40), (2, "write", 2, 21, 30)]), [254, 0, 0]),
+        (timed(&[(0, "write", 1, 0, S), (1, "read", 1, S - 900, S - 100)]), [0, 0, 0]),
+        // As in Jepsen, where a call has its time before its client reconnects.
+        (
+            timed(&[(0, "write", 1, S, 5 * S), (1, "read", 1, 0, 6 * S), (0, "read", 1, 7 * S, 8 * S)]),
+            [0, 0, 0],
+        ),
+        (
+            late_fault.to_owned() + untimed_fault + &timed(&[(0, "write", 1, 1, 2), (1, "read", 1, 3, 4)]),
+            [0, 0, 0],
+        ),
+        (timed(&[(0, "write", 1, 1, 8), (0, "read", 1, 2, 3)]), [254, 0, 254]),
+        (history("1"), [0, 0, 254]),
+    ] {
+        for (order, code) in ["", " --order file", " --order time"].into_iter().zip(codes) {
+            let (exit, out, error) =
+                chaos(&folder, &format!("check - --model cas-register{order}"), &history);
+            assert_eq!(exit, code, "{order}\n{history}{out}{error}");
+            assert!(code != 254 || error.contains("line ") && error.contains("order"), "{error}");
+        }
+    }
+    let joined = timed(&[(0, "read", 1, 30, 40), (1, "write", 1, 10, 20)]);
+    assert!(chaos(&folder, "export - --order time", &joined).1.starts_with("{:index 0, :time 10,"));
+}
+
+#[test]
+fn a_history_with_its_values_under_another_name_is_refused() {
+    let folder = folder();
+    let misnamed = history("2").replace(":value", ":val");
+    for text in [chaos(&folder, "export -", &misnamed).1, misnamed] {
+        let (code, _, error) = chaos(&folder, "check - --model cas-register", &text);
+        assert!(code == 254 && error.contains("no record has a `value`; if it is called `val`"), "{error}");
+    }
+    let lock = "{:process 0 :type :invoke :f :acquire :tag 1} {:process 0 :type :ok :f :acquire}";
+    assert_eq!(chaos(&folder, "check - --model mutex", lock).0, 0);
+}

@@ -43,6 +43,42 @@ INFO  jepsen.util - 0\t:invoke\t:read\tnil
 INFO  jepsen.util - 0\t:ok\t:read\tnil
 ";
 
+const WHOLE_LOG: &str = "2026-01-05 09:00:00,001{GMT}\tINFO\t[jepsen test runner] jepsen.core: Running test:
+{:concurrency 2
+ :nemesis
+ #object[jepsen.util$reify 0x1 \"jepsen.util$reify@1\"]
+ :gen {:f :read,
+       :type :invoke
+       3 :n3}}
+
+2026-01-05 09:00:00,002{GMT}\tINFO\t[jepsen node n1] jepsen.util: Waiting for port 2379 ...
+2026-01-05 09:00:00,003{GMT}\tINFO\t[jepsen node n1] toy.db: fetched 10%\r55%\r100%
+2026-01-05 09:00:01,000{GMT}\tINFO\t[jepsen worker 0] jepsen.util: 0\t:invoke\t:write\t1
+INFO\t[jepsen worker 1] jepsen.print: 1\t:invoke\t:cas\t[1 -2]
+INFO\t[jepsen worker nemesis] jepsen.print: :nemesis\t:info\t:start\tnil
+2026-01-05 09:00:01,001{GMT}\tWARN\t[jepsen worker 1] jepsen.generator.interpreter: Process 1 crashed
+java.net.SocketTimeoutException: Read timed out
+\tat jepsen.util$timeout.invoke(util.clj:3)
+\t... 12 common frames omitted
+INFO 09:00:01 jepsen.util - 0\t:ok\t:write\t1
+2026-01-05 09:00:01,002{GMT}\tINFO\t[jepsen worker 1] jepsen.util: [ 1002 ] 1\t:info\t:cas\t:timed-out
+2026-01-05 09:00:01,003{GMT}\tINFO\t[jepsen worker 0] jepsen.util: 0\t:invoke\t:read\tnil
+2026-01-05 09:00:01,004{GMT}\tINFO\t[jepsen worker 0] jepsen.util: 0\t:ok\t:read\tnil
+2026-01-05 09:00:02,000{GMT}\tINFO\t[jepsen test runner] jepsen.core: {:valid? false}
+
+Analysis invalid!
+";
+
+const GO_CHAOS: &str = r#"{"action":"call","proc":1,"data":{"Op":1,"From":0,"To":3,"Amount":5}}
+{"action":"return","proc":1,"data":{"Balances":null,"Ok":true,"FromBalance":1000,"ToBalance":1000,"Unknown":false}}
+{"action":"call","proc":2,"data":{"Op":1,"From":1,"To":2,"Amount":5}}
+{"action":"return","proc":2,"data":{"Tso":0,"Balances":null,"Ok":false,"Unknown":true}}
+{"action":"call","proc":3,"data":{"Op":1,"From":4,"To":2,"Amount":5}}
+{"action":"return","proc":3,"data":{"Balances":null,"Ok":false,"Unknown":false}}
+{"action":"call","proc":4,"data":{"Op":0,"From":0,"To":0,"Amount":0}}
+{"action":"return","proc":4,"data":{"Balances":[995,995,1005,1005,1000],"Ok":false,"Unknown":false}}
+"#;
+
 fn read(text: impl AsRef<[u8]>) -> History {
     History::from_bytes(text.as_ref()).unwrap()
 }
@@ -67,7 +103,7 @@ fn every_format_gives_the_same_history_however_it_was_saved() {
 {:index 6, :type :ok, :process 0, :f :read, :value nil}
 ";
     let array = as_array(JSON_LINES);
-    for text in [JSON_LINES, EDN, LOG, &array.to_string(), &format!("{array:#}"), expected] {
+    for text in [JSON_LINES, EDN, LOG, WHOLE_LOG, &array.to_string(), &format!("{array:#}"), expected] {
         let (head, tail) = text.split_at(text.len() / 2);
         for saved in [
             text.as_bytes().to_vec(),
@@ -169,6 +205,73 @@ fn junk_is_refused_with_its_line() {
 }
 
 #[test]
+fn a_malformed_operation_is_an_error_even_where_free_text_may_stand() {
+    let prefix = "2026-01-05 09:00:01,000{GMT}\tINFO\t[jepsen worker 0] jepsen.util: ";
+    let call = "0\t:invoke\t:read\tnil\n";
+    for context in ["INFO\t[main] jepsen.core: hello\n", ":nemesis\t:info\t:start\tcut off\n"] {
+        for operation in [
+            "0\t:okay\t:read\t1",
+            "0\tok\t:read\t1",
+            "0 ok read 1",
+            "0\t:ok\t:read",
+            "0\t:ok",
+            "0\t:ok\t:read\t[1",
+            "x0\t:ok\t:read\t1",
+            ":ok\t:read\t1",
+        ] {
+            for prefix in ["", prefix] {
+                let error = error(format!("{call}{context}{prefix}{operation}\n{}", call.replace('0', "1")));
+                assert!(error.starts_with("line 3: "), "{prefix}{operation}: {error}");
+            }
+        }
+    }
+    assert!(error(format!("{call}{prefix}\t\tnil\tnil\n")).starts_with("line 2: expected an operation"));
+    assert!(error(WHOLE_LOG.repeat(2)).starts_with("line 25: a second test"));
+    assert!(error("INFO\t[main] jepsen.core: hello\n").contains("none is an operation"));
+}
+
+#[test]
+fn an_error_may_go_on_for_many_lines_even_across_chunks() {
+    let start = "0\t:invoke\t:read\tnil\n0\t:fail\t:read\tnil";
+    let (trace, end) = ("\tat a.b(c.clj:1)\n".repeat(40_000), "0\t:invoke\t:read\tnil\n0\t:ok\t:read\t3\n");
+    let history = read(format!("{start}\tbad query\n{trace}{end}"));
+    assert_eq!(history.op(0).error().as_deref(), Some("bad query"));
+    assert_eq!((history.op(1).value().as_i64(), history.op(1).line()), (Some(3), 40_004));
+    let exception = start.strip_suffix("nil").unwrap().to_owned() + "#error {\n :cause \"down\"}\n" + end;
+    assert_eq!(read(exception).counts().fail, 1);
+    let blanks = "\n".repeat(600_000);
+    assert!(error(format!("{start}\n{blanks}{trace}")).starts_with("line 600003: "));
+}
+
+#[test]
+fn a_history_may_lack_its_processes_or_its_calls_throughout() {
+    let (call, result) = ("{:type :invoke :value 1}\n", "{:type :ok :value 2}\n");
+    let by = |process: &str, record: &str| record.replace('{', &format!("{{:process {process} "));
+    let (no_process, no_calls) = (Some("its records have no `process`"), Some("it has results but no calls"));
+    for (text, process_order, real_time) in [
+        ([call, result, call, result].concat(), no_process, no_process),
+        (by("0", result) + &by("1", result), None, no_calls),
+        (by(":a", "{:type :info :value 3}") + &by(":b", result), None, no_calls),
+        (result.repeat(2), no_process, no_calls),
+    ] {
+        for history in [read(&text), read(edn(&read(&text)))] {
+            assert_eq!(
+                (history.lacks_process_order(), history.lacks_real_time()),
+                (process_order, real_time)
+            );
+            assert_eq!((history.len(), history.op(1).value().as_i64()), (2, Some(2)));
+            for model in ["cas-register", "kv", "mutex", "bank", "set", "counter"] {
+                let error = Models::default().check(&history, &Settings::new(model), &Budget::default());
+                assert!(error.unwrap_err().to_string().contains(real_time.unwrap()), "{model}");
+            }
+        }
+    }
+    assert!(error(call.repeat(2)).starts_with("line 2: the call on line 1 is still open"));
+    assert!(error(call.to_owned() + &by("0", result)).starts_with("line 1: the record has no `process`"));
+    assert!(error(by("0", result) + &by("0", call)).starts_with("line 1: process 0 has a result but no"));
+}
+
+#[test]
 fn input_past_a_limit_is_refused() {
     for (start, open) in [
         (r#"{"value":"#, "["),
@@ -185,17 +288,12 @@ fn input_past_a_limit_is_refused() {
 
 #[test]
 fn the_go_chaos_format_is_a_bank_with_a_start() {
-    let text = r#"{"action":"call","proc":1,"data":{"Op":1,"From":0,"To":3,"Amount":5}}
-{"action":"return","proc":1,"data":{"Balances":null,"Ok":true,"Unknown":false}}
-{"action":"call","proc":2,"data":{"Op":1,"From":1,"To":2,"Amount":5}}
-{"action":"return","proc":2,"data":{"Tso":0,"Balances":null,"Ok":false,"Unknown":true}}
-{"action":"call","proc":3,"data":{"Op":1,"From":4,"To":2,"Amount":5}}
-{"action":"return","proc":3,"data":{"Balances":null,"Ok":false,"Unknown":false}}
-{"action":"call","proc":4,"data":{"Op":0,"From":0,"To":0,"Amount":0}}
-{"action":"return","proc":4,"data":{"Balances":[995,995,1005,1005,1000],"Ok":false,"Unknown":false}}
-"#;
+    let text = GO_CHAOS;
     let outcomes: Vec<_> = read(text).ops().map(|op| op.outcome()).collect();
     assert_eq!(outcomes, [Outcome::Ok, Outcome::Info, Outcome::Fail, Outcome::Ok]);
+    let history = read(text.replace("ToBalance\":1000", "ToBalance\":990"));
+    assert_eq!(history.op(0).value().to_json(), json!({ "from": 0, "to": 3, "amount": 5 }));
+    assert_eq!(history.op(0).field("before").unwrap().to_json(), json!({ "0": 1000, "3": 990 }));
     let other_start = format!("{}\n{text}", r#"{"action":"dump","proc":0,"data":[1001,999,1000,1000,1000]}"#);
     for (text, verdict) in [(text, Verdict::Valid), (&other_start, Verdict::Invalid)] {
         for history in [read(text), read(edn(&read(text)))] {
@@ -268,18 +366,18 @@ fn any_json_value_survives_reading_and_export() {
 fn damaged_input_is_refused_or_read_and_then_exports_alike() {
     let bank = r#"{"process":0,"type":"invoke","f":"transfer","value":{"from":0,"to":1,"amount":5}}
 {"process":0,"type":"ok","versions":{"0":1,"1":2}}
-{"action":"call","proc":4,"data":{"Op":1,"From":1,"To":0,"Amount":1}}
 {"process":0,"type":"invoke","f":"read"} {"process":0,"type":"ok","value":[5,5],"versions":[2,2]}"#;
     let pieces: Vec<_> =
         r##"{ } [ ] ( ) #{ #_ # " \ \u \ud83d : , ; - . 0 9 1e999 9223372036854775807 nil null é ##NaN"##
             .split(' ')
-            .chain(["\n", " "])
+            .chain(["\n", " ", "\t", "\r", ":ok", ":invoke", "jepsen.util", "\"time\":7,"])
             .collect();
     let (models, mut accepted) = (Models::default(), 0);
     let cases = std::env::var("CHAOS_CASES").map_or(10_000, |cases| cases.parse().unwrap());
     for seed in 0..cases {
         let rng = &mut Rng::with_seed(seed);
-        let mut text = [JSON_LINES, EDN, LOG, bank][rng.usize(..4)].as_bytes().to_vec();
+        let mut text =
+            rng.choice([JSON_LINES, EDN, LOG, WHOLE_LOG, GO_CHAOS, bank]).unwrap().as_bytes().to_vec();
         for _ in 0..rng.usize(1..4) {
             let (start, from) = (rng.usize(..text.len()), rng.usize(..text.len()));
             let end = text.len().min(start + rng.usize(..3));

@@ -1,5 +1,6 @@
 //! A history in, a verdict and its witness out. Synchronous, and free of I/O.
 
+mod admission;
 mod budget;
 mod consistency;
 mod doubts;

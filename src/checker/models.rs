@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::{Budget, Judgement, Model, Settings, doubts, isolation, linear, tally};
+use super::{Budget, Judgement, Model, Settings, admission, doubts, isolation, linear, tally};
 use crate::history::{Error, History};
 
 /// A way to judge a history.
@@ -10,6 +10,12 @@ pub trait Checker: Send + Sync {
     /// Fails only if the history or the settings do not suit this checker; see
     /// [`Op::reject`](crate::history::Op::reject). When the budget runs out, the verdict is `unknown`.
     fn check(&self, history: &History, settings: &Settings, budget: &Budget) -> Result<Judgement, Error>;
+
+    /// Whether it may be given a history that [lacks real time](History::lacks_real_time) or
+    /// [the order of processes](History::lacks_process_order). It must then refuse what needs those itself.
+    fn accepts_unordered(&self) -> bool {
+        false
+    }
 }
 
 /// The checkers, by the names that `--model` takes. The default holds the built-in ones.
@@ -50,7 +56,12 @@ impl Models {
     pub fn check(&self, history: &History, settings: &Settings, budget: &Budget) -> Result<Judgement, Error> {
         let initial = settings.initial.as_ref().or(history.initial()).cloned();
         let settings = &Settings { initial, ..settings.clone() };
-        let mut judgement = self.get(&settings.model)?.check(history, settings, budget)?;
+        let checker = self.get(&settings.model)?;
+        admission::check_values(history)?;
+        if !checker.accepts_unordered() {
+            admission::check_order(history, &settings.model)?;
+        }
+        let mut judgement = checker.check(history, settings, budget)?;
         doubts::apply(history, settings, &mut judgement);
         Ok(judgement)
     }

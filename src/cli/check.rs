@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::{Exit, complain};
 use crate::checker::{Budget, Consistency, Exhausted, Judgement, Models, Settings};
-use crate::history::{self, Counts, History};
+use crate::history::{self, Counts, History, Order};
 use crate::report::verdict::{printable, render};
 use crate::store::{TestDir, Versioned};
 
@@ -18,6 +18,7 @@ const EXAMPLES: &str = "\
 Examples:
   chaos check store/latest                               every test of the newest run
   chaos check history.edn --model cas-register           a Jepsen history
+  chaos check store/g-counter/latest --model counter --consistency eventual    a Maelstrom folder
   chaos check *.jsonl.gz --model cas-register --independent
   chaos check history.edn --model list-append --consistency snapshot-isolation
   chaos check - --model bank --initial '{\"0\":100,\"1\":0}' --json < history.jsonl
@@ -28,7 +29,8 @@ Exit codes: 0 valid, 1 invalid, 2 unknown, 254 bad arguments or input.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A history (JSON, EDN or a Jepsen log, gzipped or not), a stored test or run, or - for standard input
+    /// A history (JSON, EDN or a Jepsen log, gzipped or not), a stored test or run, the folder of a
+    /// Jepsen or Maelstrom test, or - for standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     #[command(flatten)]
@@ -44,7 +46,8 @@ pub(super) struct ModelOptions {
     /// cas-register, kv, mutex, bank, bank-total, set, counter, list-append or rw-register
     #[arg(long, value_name = "MODEL")]
     model: Option<String>,
-    /// The isolation level that transactions must satisfy [default: strict-serializable]
+    /// The isolation level of transactions [default: strict-serializable]; or eventual or linearizable, for a
+    /// set [default: eventual] or a counter [default: linearizable]
     #[arg(long, value_name = "LEVEL")]
     consistency: Option<Consistency>,
     /// The state before the first operation
@@ -53,6 +56,12 @@ pub(super) struct ModelOptions {
     /// Values are [key, value], and each key is checked apart
     #[arg(long)]
     independent: bool,
+    /// A bank's balances may be negative
+    #[arg(long)]
+    allow_overdraft: bool,
+    /// Which order counts, where that of the records and that of their times disagree
+    #[arg(long, value_name = "ORDER")]
+    order: Option<Order>,
     /// Settle for `unknown` after checking one history for this long [default: 5m]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
@@ -74,12 +83,12 @@ pub(super) struct Judged {
 }
 
 impl ModelOptions {
-    /// Loads and judges a history file, `-`, or the folder of one stored test.
+    /// Loads and judges a history file, `-`, or the folder of one test.
     pub(super) fn judge(&self, path: &Path, models: &Models) -> Result<Judged> {
         let file = history_file(path)?;
         let settings = self.settings(&file)?;
         models.get(&settings.model)?;
-        let (history, judgement) = match History::read_within(&file, self.budget().memory()) {
+        let (history, judgement) = match History::read_ordered(&file, self.budget().memory(), self.order) {
             Err(history::Error::TooLarge { line }) => {
                 let limit = Exhausted::Memory(self.budget().memory());
                 (History::default(), Judgement::unknown(format!("Reading stopped at line {line}: {limit}.")))
@@ -106,6 +115,7 @@ impl ModelOptions {
         settings.consistency = self.consistency.or(settings.consistency);
         settings.initial = self.initial.clone().or(settings.initial);
         settings.independent |= self.independent;
+        settings.allow_overdraft |= self.allow_overdraft;
         Ok(settings)
     }
 
@@ -122,7 +132,7 @@ pub(super) fn stored_test(file: &Path) -> Option<TestDir> {
     (test.history() == file && test.0.join("test.json").is_file()).then_some(test)
 }
 
-/// `path` itself, or the history of the one stored test in that folder.
+/// `path` itself, or the history of the one test in that folder.
 pub(super) fn history_file(path: &Path) -> Result<PathBuf> {
     let mut files = history_files(path)?;
     ensure!(files.len() == 1, "{} holds {} tests; name one of its folders", path.display(), files.len());
@@ -132,6 +142,9 @@ pub(super) fn history_file(path: &Path) -> Result<PathBuf> {
 fn history_files(path: &Path) -> Result<Vec<PathBuf>> {
     if path == Path::new("-") || !path.is_dir() {
         return Ok(vec![path.to_owned()]);
+    }
+    if let Some(file) = history::history_in(path) {
+        return Ok(vec![file]);
     }
     Ok(TestDir::find(path)?.iter().map(TestDir::history).collect())
 }

@@ -8,19 +8,23 @@ use anyhow::{Context, Result};
 use super::Exit;
 use super::check::{history_file, ignore_closed, name};
 use crate::checker::Budget;
-use crate::history::History;
+use crate::history::{History, Order};
 
 /// Print a history as Jepsen EDN, for a second opinion from Elle or Knossos
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  chaos export store/latest/bank > history.edn")]
 pub struct Args {
-    /// A history in any format that `check` reads, a stored test, or - for standard input
+    /// A history in any format that `check` reads, the folder of a test, or - for standard input
     path: PathBuf,
+    /// Which order counts, where that of the records and that of their times disagree
+    #[arg(long, value_name = "ORDER")]
+    order: Option<Order>,
 }
 
 pub fn main(args: Args) -> Result<Exit> {
     let file = history_file(&args.path)?;
-    let history = History::read_within(&file, Budget::default().memory()).with_context(|| name(&file))?;
+    let history =
+        History::read_ordered(&file, Budget::default().memory(), args.order).with_context(|| name(&file))?;
     for notice in history.notices() {
         let _ = writeln!(io::stderr(), "note: {notice}");
     }

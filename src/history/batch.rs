@@ -1,11 +1,16 @@
-//! Records that are parsed but not yet paired: what every reader makes, and the builder takes.
+//! Records that are parsed but not yet paired: what every reader makes, and the pairing takes.
 
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use super::Outcome;
-use super::op::Mark;
+use super::op::{Mark, NAMED};
 use super::tape::Tape;
+
+/// The process of faults and notes.
+pub const NEMESIS: &str = "nemesis";
+/// The process of a record that names none. It has the [`NAMED`] bit, but no name.
+pub const NO_PROCESS: u32 = u32::MAX;
 
 /// Strings, numbered from 0.
 #[derive(Default)]
@@ -16,7 +21,10 @@ impl Names {
     pub fn number(&mut self, name: &[u8]) -> u32 {
         // Nearly every history has a handful of names, for which a scan beats a hash.
         let known = self.0.iter().take(8).position(|known| known.as_bytes() == name);
-        known.unwrap_or_else(|| self.0.insert_full(String::from_utf8_lossy(name).into()).0) as u32
+        known.unwrap_or_else(|| {
+            let name = String::from_utf8_lossy(name);
+            self.0.get_index_of(&*name).unwrap_or_else(|| self.0.insert_full(name.into()).0)
+        }) as u32
     }
 
     #[inline]
@@ -33,8 +41,6 @@ impl Names {
 pub enum Kind {
     Call,
     Result(Outcome),
-    /// An `ok` result whose value is the call's.
-    Echo,
 }
 
 impl Kind {
@@ -52,7 +58,7 @@ impl Kind {
 
 /// Its line, its place on the tape and its names count from the start of its batch.
 #[derive(Clone, Copy)]
-pub struct Record {
+pub struct RawRecord {
     pub kind: Kind,
     pub process: u32,
     pub f: Option<u32>,
@@ -61,7 +67,7 @@ pub struct Record {
     pub time: u64,
 }
 
-impl Record {
+impl RawRecord {
     pub fn new(kind: Kind, process: u32, f: Option<u32>, at: usize) -> Self {
         Self { kind, process, f, line: 0, at: at as u32, time: Mark::NO_TIME }
     }
@@ -69,11 +75,11 @@ impl Record {
 
 #[derive(Default)]
 pub struct Batch {
-    pub records: Vec<Record>,
+    pub records: Vec<RawRecord>,
     pub tape: Tape,
     pub names: Names,
-    /// The records are the Go chaos's, whose bank has a fixed start.
-    pub go_chaos: bool,
+    /// Some client's record has a `value`, be it null.
+    pub has_values: bool,
 }
 
 impl Batch {
@@ -81,6 +87,29 @@ impl Batch {
         self.records.clear();
         self.tape.0.clear();
         self.names.0.clear();
-        self.go_chaos = false;
+        self.has_values = false;
+    }
+
+    /// Adds the records of a batch that starts on `first_line`.
+    pub fn extend(&mut self, other: &Self, first_line: u32) {
+        let names: Vec<u32> = other.names.iter().map(|name| self.names.number(name.as_bytes())).collect();
+        let base = self.tape.0.len() as u32;
+        self.records.extend(other.records.iter().map(|record| RawRecord {
+            process: match record.process {
+                ..NAMED | NO_PROCESS => record.process,
+                named => NAMED | names[(named & !NAMED) as usize],
+            },
+            f: record.f.map(|f| names[f as usize]),
+            line: first_line.saturating_add(record.line),
+            at: base.wrapping_add(record.at),
+            ..*record
+        }));
+        self.tape.0.extend_from_slice(&other.tape.0);
+        self.has_values |= other.has_values;
+    }
+
+    /// The bytes of memory that it takes.
+    pub fn size(&self) -> u64 {
+        (size_of_val(&*self.records) + self.tape.0.len()) as u64
     }
 }

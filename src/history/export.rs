@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::builder::NEMESIS;
+use super::batch::NEMESIS;
 use super::fault::INITIAL;
 use super::op::Mark;
 use super::tape::{BIG, FLOAT, HEADER, SET};
@@ -23,7 +23,7 @@ impl History {
             line.clear();
             if let Some(entry) = self.entries.get(owner as usize) {
                 let (kind, mark) = match entry.outcome {
-                    _ if entry.call.index as usize == index => ("invoke", entry.call),
+                    _ if entry.call.index as usize == index && !self.results_only => ("invoke", entry.call),
                     Outcome::Ok => ("ok", entry.result),
                     Outcome::Fail => ("fail", entry.result),
                     Outcome::Info => ("info", entry.result),
@@ -75,17 +75,24 @@ impl History {
         if let Some(time) = mark.time() {
             write!(out, ", :time {time}")?;
         }
-        write!(out, ", :type :{kind}, :process ")?;
+        write!(out, ", :type :{kind}")?;
         match self.process_name(process) {
-            name if name.parse::<i64>().is_ok() => out.extend(name.bytes()),
-            name => keyword(out, &name),
+            name if self.anonymous && name != NEMESIS => {}
+            name if name.parse::<i64>().is_ok() => write!(out, ", :process {name}")?,
+            name => {
+                out.extend(b", :process ");
+                keyword(out, &name);
+            }
         }
         if !f.is_empty() {
             out.extend(b", :f ");
             keyword(out, f);
         }
-        out.extend(b", :value ");
-        write_value(out, value, false);
+        // Nulls in place of absent values would hide that the file lacks them.
+        if self.has_values || !value.is_null() {
+            out.extend(b", :value ");
+            write_value(out, value, false);
+        }
         for (name, value) in self.fields_at(mark).entries().into_iter().flatten() {
             out.extend(b", ");
             write_value(out, name, true);

@@ -21,6 +21,7 @@ mod export;
 mod fault;
 mod note;
 mod op;
+mod pairing;
 mod read;
 mod tape;
 mod value;
@@ -30,6 +31,8 @@ pub use error::Error;
 pub use fault::FaultSpan;
 pub use note::{Note, NoteAt};
 pub use op::{Counts, Op, Outcome};
+pub use read::Order;
+pub(crate) use read::history_in;
 pub use value::{Items, Value};
 
 /// Calls paired with their results, in the order of the calls, and the faults around them.
@@ -48,6 +51,11 @@ pub struct History {
     notes: Vec<NoteAt>,
     faults: Vec<FaultSpan>,
     notices: Vec<String>,
+    /// No record names its process.
+    anonymous: bool,
+    /// There are results, but no calls.
+    results_only: bool,
+    has_values: bool,
 }
 
 /// A record that is no client's call or result.
@@ -63,6 +71,7 @@ impl History {
         self.entries.len()
     }
 
+    /// Whether there are no operations.
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
@@ -89,6 +98,7 @@ impl History {
         Some(self.op(id))
     }
 
+    /// How many operations had each outcome.
     pub fn counts(&self) -> Counts {
         self.counts.iter().fold(Counts::default(), |sum, counts| Counts {
             ok: sum.ok + counts.ok,
@@ -108,6 +118,7 @@ impl History {
         &self.faults
     }
 
+    /// What the run said of itself, in order. Histories of other tools have no notes.
     pub fn notes(&self) -> &[NoteAt] {
         &self.notes
     }
@@ -120,6 +131,26 @@ impl History {
     /// The state before the first operation, if the history records it.
     pub fn initial(&self) -> Option<&serde_json::Value> {
         self.initial.as_ref()
+    }
+
+    /// Why the history does not tell which operations one client made, and in what order, if it does not.
+    ///
+    /// The cause is a clause, such as "its records have no `process`". All operations then share one process.
+    pub fn lacks_process_order(&self) -> Option<&'static str> {
+        self.anonymous.then_some("its records have no `process`")
+    }
+
+    /// Why the history does not tell which operations ended before others began, if it does not.
+    ///
+    /// The cause is a clause, such as "it has results but no calls". In that case one record stands for both
+    /// the call and the result of each operation.
+    pub fn lacks_real_time(&self) -> Option<&'static str> {
+        self.results_only.then_some("it has results but no calls").or(self.lacks_process_order())
+    }
+
+    /// Whether some client's record has a `value`, be it null.
+    pub(crate) fn has_values(&self) -> bool {
+        self.has_values
     }
 
     /// The bytes of memory that the operations take.

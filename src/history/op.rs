@@ -25,8 +25,11 @@ impl fmt::Display for Outcome {
 /// How many operations had each outcome.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Counts {
+    /// Those that happened.
     pub ok: u64,
+    /// Those that certainly did not happen.
     pub fail: u64,
+    /// Those that timed out, or have no result.
     pub info: u64,
 }
 
@@ -115,6 +118,7 @@ impl<'h> Op<'h> {
         self.history.functions.name(self.entry.f.into())
     }
 
+    /// The value of the call: the argument.
     #[inline]
     pub fn call_value(self) -> Value<'h> {
         self.history.value_at(self.entry.call)
@@ -139,6 +143,7 @@ impl<'h> Op<'h> {
         self.result_mark().and_then(of).or_else(|| of(self.entry.call))
     }
 
+    /// The `key` field: the object that the operation is on.
     pub fn key(self) -> Option<Value<'h>> {
         self.field("key")
     }
@@ -148,8 +153,16 @@ impl<'h> Op<'h> {
         self.field("versions")
     }
 
+    /// The `node` field: the node that the client asked.
     pub fn node(self) -> Option<&'h str> {
         self.field("node")?.as_str()
+    }
+
+    /// The fields of its records that chaos gives no place of their own, such as `node`.
+    pub(crate) fn field_names(self) -> impl Iterator<Item = &'h str> {
+        let marks = [Some(self.entry.call), self.result_mark()].into_iter().flatten();
+        let fields = marks.filter_map(move |mark| self.history.fields_at(mark).entries()).flatten();
+        fields.filter_map(|(name, _)| name.as_str())
     }
 
     /// The error as text, whatever its shape in the file.
@@ -157,11 +170,12 @@ impl<'h> Op<'h> {
         self.field("error").map(Value::to_text)
     }
 
-    /// Nanoseconds from the start. For display only: times are not always in order.
+    /// When it was called, in nanoseconds from the start. For display only: times are not always in order.
     pub fn call_time(self) -> Option<u64> {
         self.entry.call.time()
     }
 
+    /// When it returned, on the clock of [`Op::call_time`].
     pub fn return_time(self) -> Option<u64> {
         self.entry.result.time()
     }

@@ -15,6 +15,7 @@ use super::tape::*;
 pub struct Value<'h>(pub(super) &'h [u8]);
 
 impl<'h> Value<'h> {
+    /// JSON's `null`, and EDN's `nil`.
     pub const NULL: Self = Self(&[NULL]);
 
     /// The value with which `tape` starts, and the rest.
@@ -40,15 +41,18 @@ impl<'h> Value<'h> {
         Self(buffer)
     }
 
+    /// Whether it is [`Value::NULL`].
     #[inline]
     pub fn is_null(self) -> bool {
         self.tag() == NULL
     }
 
+    /// `true` or `false`.
     pub fn as_bool(self) -> Option<bool> {
         matches!(self.tag(), FALSE | TRUE).then(|| self.tag() == TRUE)
     }
 
+    /// An integer that fits in 64 bits. `1.0` is one.
     #[inline]
     pub fn as_i64(self) -> Option<i64> {
         match self.tag() {
@@ -106,6 +110,7 @@ impl<'h> Value<'h> {
         self.entries()?.find(|(key, _)| key.as_bytes() == Some(name.as_bytes())).map(|(_, value)| value)
     }
 
+    /// A copy as JSON, in which a set is an array and the keys of a map are strings.
     pub fn to_json(self) -> serde_json::Value {
         serde_json::to_value(self).expect("every key serializes as a string")
     }

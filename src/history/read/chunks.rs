@@ -20,11 +20,17 @@ pub struct Chunks<'r> {
 impl<'r> Chunks<'r> {
     pub fn new(mut reader: impl Read + Send + 'r) -> io::Result<Self> {
         let mut magic = Vec::new();
-        reader.by_ref().take(2).read_to_end(&mut magic)?;
-        let (gzipped, wide) = (magic == [0x1F, 0x8B], magic == [0xFF, 0xFE] || magic == [0xFE, 0xFF]);
-        if wide {
-            return Err(io::Error::new(ErrorKind::InvalidData, "the text is UTF-16; save it as UTF-8"));
-        }
+        reader.by_ref().take(7).read_to_end(&mut magic)?;
+        let refuse = |why| Err(io::Error::new(ErrorKind::InvalidData, why));
+        let gzipped = match &*magic {
+            [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => return refuse("the text is UTF-16; save it as UTF-8"),
+            b"JEPSEN\0" => {
+                return refuse(
+                    "this is Jepsen's binary file of a test; use the history.edn in the same folder",
+                );
+            }
+            magic => magic.starts_with(&[0x1F, 0x8B]),
+        };
         let reader = io::Cursor::new(magic).chain(reader);
         let reader: Box<dyn Read + Send> =
             if gzipped { Box::new(MultiGzDecoder::new(reader)) } else { Box::new(reader) };

@@ -5,11 +5,10 @@ use std::borrow::Cow;
 use memchr::memchr_iter;
 
 use super::cursor::{Cursor, Parse, Stop, bad};
-use super::go_chaos;
-use crate::history::Value;
-use crate::history::batch::{Batch, Kind, Record};
+use crate::history::batch::{Batch, Kind, NO_PROCESS, RawRecord};
 use crate::history::op::{Mark, NAMED};
 use crate::history::tape::{MAP, NULL, Tape};
+use crate::history::{Outcome, Value};
 
 pub trait Syntax {
     /// Skips blanks, and shows the byte after them.
@@ -41,8 +40,15 @@ impl Parsed {
     }
 }
 
-/// Parses records that follow one another, bare or in one list.
-pub fn parse_all<S: Syntax>(text: &[u8], last: bool, batch: &mut Batch) -> Parsed {
+/// Parses records that follow one another, bare or in one list, each with `parse`.
+pub fn parse_all<S: Syntax>(
+    text: &[u8],
+    last: bool,
+    batch: &mut Batch,
+    parse: impl Fn(&mut Cursor, &mut Batch, &mut Tape) -> Parse,
+) -> Parsed {
+    // A record that is cut short stays so if an editor has ended its line.
+    let text = if last { text.trim_ascii_end() } else { text };
     let mut parsed = Parsed::default();
     let mut cursor = Cursor::new(text);
     let mut others = Tape::default();
@@ -56,7 +62,7 @@ pub fn parse_all<S: Syntax>(text: &[u8], last: bool, batch: &mut Batch) -> Parse
             }
             Ok(_) => {
                 parsed.advance(text, cursor.at);
-                parse::<S>(&mut cursor, batch, &mut others)
+                parse(&mut cursor, batch, &mut others)
             }
             Err(stop) => {
                 // The cursor is at the end, or in a comment or a discarded value that the chunk cuts.
@@ -81,7 +87,7 @@ pub fn parse_all<S: Syntax>(text: &[u8], last: bool, batch: &mut Batch) -> Parse
 /// Adds one record to `batch`. `others` is scratch space for the fields that have no place of their own.
 #[inline(always)]
 pub fn parse<S: Syntax>(cursor: &mut Cursor, batch: &mut Batch, others: &mut Tape) -> Parse {
-    let at = batch.tape.0.len();
+    let (start, at) = (cursor.at, batch.tape.0.len());
     let (mut kind, mut process, mut f, mut time) = (None, None, None, Mark::NO_TIME);
     others.0.clear();
     let others_start = others.open(MAP);
@@ -105,24 +111,34 @@ pub fn parse<S: Syntax>(cursor: &mut Cursor, batch: &mut Batch, others: &mut Tap
         }
     }
     others.close(others_start);
-    let (Some(kind), Some(process)) = (kind, process) else {
-        batch.tape.0.truncate(at);
-        return match Value(&others.0) {
-            fields if fields.get("action").is_some() => go_chaos::translate(fields, batch),
-            _ if kind.is_none() => bad("the record has no `type`; give it invoke, ok, fail or info"),
-            _ => bad("the record has no `process`; give it the number of its client"),
-        };
+    let Some(kind) = kind else {
+        cursor.at = start;
+        return untyped(Value(&others.0));
     };
     if batch.tape.0.len() == at {
         batch.tape.tag(NULL);
+    } else {
+        batch.has_values |= kind != Kind::Result(Outcome::Info);
     }
     if others.0.len() == others_start {
         batch.tape.tag(NULL);
     } else {
         batch.tape.0.extend_from_slice(&others.0);
     }
-    batch.records.push(Record { time, ..Record::new(kind, process, f, at) });
+    batch.records.push(RawRecord { time, ..RawRecord::new(kind, process.unwrap_or(NO_PROCESS), f, at) });
     Ok(())
+}
+
+/// Why a record with these `fields` and no `type` is refused.
+#[cold]
+fn untyped(fields: Value) -> Parse {
+    bad(if fields.get("valid?").is_some() {
+        "these are the results of a Jepsen test, not its history; use the history.edn in the same folder"
+    } else if fields.get("logger_name").is_some() {
+        "this is a Jepsen log in JSON, which chaos does not read; use the history.edn in the same folder"
+    } else {
+        "the record has no `type`; give it invoke, ok, fail or info"
+    })
 }
 
 /// Steps over any value, and returns it if it is a natural number.
