@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;
 
 use super::op::Mark;
@@ -13,16 +13,23 @@ pub(super) const INITIAL: &str = "initial";
 
 /// A fault, from its injection until it was undone.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct FaultSpan {
+    /// Its kind, such as `partition` or `kill`.
     pub name: String,
+    /// The nodes that it struck, if the history says.
     pub nodes: Vec<String>,
+    /// What it did, as in `n1 n2 | n3 n4 n5`. It may be empty.
     pub detail: String,
     /// Whether it was seen to take hold, if the history says.
     pub held: Option<bool>,
+    /// The position of the record that began it.
     pub start_index: u64,
+    /// The time of that record, in nanoseconds from the start.
     pub start_time: Option<u64>,
-    /// `None` if it lasted to the end of the history.
+    /// The position of the record that ended it. `None` if it lasted to the end of the history.
     pub end_index: Option<u64>,
+    /// The time of that record.
     pub end_time: Option<u64>,
 }
 
@@ -94,39 +101,91 @@ pub(super) fn interpret(history: &mut History) -> Result<(), Error> {
     Ok(())
 }
 
+/// The verbs that undo a fault in Jepsen's tests, each with the verbs of the faults that it undoes.
+const UNDOES: [(&str, &[&str]); 8] = [
+    ("stop", &["start", "partition"]),
+    ("heal", &["start", "partition", "isolate"]),
+    ("start", &["kill", "stop"]),
+    ("restart", &["kill", "stop"]),
+    ("resume", &["pause"]),
+    ("unpause", &["pause"]),
+    ("reset", &["bump"]),
+    ("fast", &["slow", "flaky"]),
+];
+
+/// The `f` of a Jepsen action: `kill-pd` is the verb `kill` and the object `pd`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Action<'a> {
+    verb: &'a str,
+    object: &'a str,
+}
+
+impl<'a> Action<'a> {
+    fn new(f: &'a str) -> Self {
+        let (verb, object) = f.split_once('-').unwrap_or((f, ""));
+        Self { verb, object }
+    }
+
+    /// `stop-partition` undoes `start-partition-ring` and `partition`, and `resume` any pause.
+    fn undoes(self, fault: Self) -> bool {
+        let is_opposite =
+            UNDOES.iter().any(|(undo, faults)| *undo == self.verb && faults.contains(&fault.verb));
+        is_opposite
+            && (fault.object.starts_with(self.object)
+                || fault.verb == self.object
+                || self.object == "network")
+    }
+
+    fn lasts(self) -> bool {
+        UNDOES.iter().any(|(_, faults)| faults.contains(&self.verb))
+    }
+
+    /// Whether it undoes faults. `start-partition` is a fault, but `start-pd` is a remedy if `pd` is among the
+    /// servers that the test has `killed`. It is the other way round for `stop`.
+    fn is_remedy(self, killed: &FxHashSet<&str>) -> bool {
+        let is_of_server = killed.contains(self.object);
+        match self.verb {
+            "start" => is_of_server,
+            "stop" => !is_of_server,
+            verb => UNDOES.iter().any(|(undo, _)| *undo == verb),
+        }
+    }
+}
+
 /// Jepsen records each action twice, as it begins and as it ends, and only its name tells what it undoes.
 fn jepsen_faults(history: &History, asides: &[&Aside]) -> Vec<FaultSpan> {
-    let kills = asides.iter().any(|aside| aside.f == "kill");
+    let actions = asides.iter().map(|aside| Action::new(&aside.f));
+    let killed = actions.filter(|action| action.verb == "kill").map(|action| action.object).collect();
     let mut faults: Vec<FaultSpan> = Vec::new();
-    let mut lasting: FxHashMap<String, Vec<usize>> = FxHashMap::default();
-    for action in asides.chunk_by(|a, b| a.f == b.f).flat_map(|same| same.chunks(2)) {
-        let (first, last) = (action[0], action[action.len() - 1]);
-        let undone = match first.f.as_str() {
-            "start" if kills => Some("kill".to_owned()),
-            "heal" => Some("partition".to_owned()),
-            f => [("stop", "start"), ("resume", "pause"), ("restart", "kill"), ("reset", "bump")]
-                .iter()
-                .find_map(|(undo, fault)| Some(format!("{fault}{}", f.strip_prefix(undo)?))),
-        };
-        if let Some(ended) = undone.as_ref().and_then(|name| lasting.remove(name)) {
-            ended.into_iter().for_each(|fault| faults[fault].end(last.mark));
-        } else if undone.is_none() {
+    let mut lasting = FxHashMap::<Action, Vec<usize>>::default();
+    let mut ever_undone = FxHashSet::default();
+    for records in asides.chunk_by(|a, b| a.f == b.f).flat_map(|same| same.chunks(2)) {
+        let (first, last) = (records[0], records[records.len() - 1]);
+        let action = Action::new(&first.f);
+        if action.is_remedy(&killed) {
+            for (undone, ended) in lasting.extract_if(|fault, _| action.undoes(*fault)) {
+                ended.into_iter().for_each(|fault| faults[fault].end(last.mark));
+                ever_undone.insert(undone);
+            }
+        } else if action.verb != "check" {
             let value = history.value_at(last.mark);
             let detail = if value.is_null() { String::new() } else { value.brief().replace('"', "") };
             let name = first.f.strip_prefix("start-").unwrap_or(&first.f);
-            let mut fault = FaultSpan::new(
-                if name == "start" { "fault" } else { name },
-                nodes(value),
-                detail,
-                first.mark,
-            );
-            if ["start", "pause", "kill", "bump", "partition"].iter().any(|verb| first.f.starts_with(verb)) {
-                lasting.entry(first.f.clone()).or_default().push(faults.len());
+            let name = if name == "start" { "fault" } else { name };
+            let mut fault = FaultSpan::new(name, nodes(value), detail, first.mark);
+            if action.lasts() {
+                lasting.entry(action).or_default().push(faults.len());
             } else {
                 fault.end(last.mark);
             }
             faults.push(fault);
         }
+    }
+    // A fault that strikes again and again must have been undone in between, if by a name unknown here.
+    let never_undone = lasting.iter().filter(|(action, _)| !ever_undone.contains(*action));
+    for pair in never_undone.flat_map(|(_, strikes)| strikes.windows(2)) {
+        let FaultSpan { start_index, start_time, .. } = faults[pair[1]];
+        (faults[pair[0]].end_index, faults[pair[0]].end_time) = (Some(start_index), start_time);
     }
     faults
 }

@@ -67,6 +67,9 @@ fn account(entry: &Entry) -> String {
         lines.extend(judgement.crashes.iter().map(|crash| format!("Crash: {crash}")));
         for anomaly in &judgement.anomalies {
             lines.push(format!("{} ({} found): {}", anomaly.name, anomaly.count, anomaly.summary));
+            let fault =
+                |(fault, in_force)| format!("  {} {fault}", if in_force { "During" } else { "After" });
+            lines.extend(anomaly.circumstances().map(fault));
             lines.extend(anomaly.steps.iter().map(|step| format!("  {step}")));
         }
         lines.extend(judgement.notes.iter().cloned());

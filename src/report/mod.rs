@@ -1,5 +1,6 @@
 //! What users see: the terminal, HTML and JUnit. Nothing here can change a verdict.
 
+mod argument;
 pub mod html;
 mod junit;
 #[cfg(feature = "cluster")]

@@ -4,24 +4,33 @@ use std::borrow::Cow;
 
 use console::{StyledObject, style};
 
+use super::argument::{Argument, is_transaction};
 use crate::checker::{Anomaly, Judgement, OpView, Picture, Verdict};
 use crate::history::seconds;
 
-/// The verdict with its witnesses and notes, in lines that each end in a newline. It is coloured if
-/// standard output is a terminal.
+/// The verdict with its witness and notes, in lines that each end in a newline. Only the first anomaly is
+/// explained. It is coloured if standard output is a terminal.
 pub fn render(judgement: &Judgement) -> String {
     let mut lines = vec![format!("{}: {}", coloured(judgement.verdict), printable(&judgement.summary))];
-    for (position, anomaly) in judgement.anomalies.iter().enumerate() {
-        lines.push(String::new());
-        let times = if anomaly.count > 1 { format!(" ({} found)", anomaly.count) } else { String::new() };
-        lines.push(format!("  {}{times}", style(printable(&anomaly.name)).red().bold()));
-        let summary = (position > 0 || anomaly.summary != judgement.summary).then_some(&anomaly.summary);
-        lines
-            .extend(summary.into_iter().chain(&anomaly.steps).map(|step| format!("    {}", printable(step))));
-        lines.extend(table(anomaly));
-        lines.extend(anomaly.circumstances().map(|(fault, in_force)| {
-            labelled(if in_force { "    fault in force" } else { "    last fault" }, fault)
-        }));
+    lines.extend(judgement.evidence.iter().map(|evidence| labelled("  evidence", evidence)));
+    let weak =
+        |weakness: &String| format!("  {}: {}", style("weak pass").yellow().bold(), indented(weakness));
+    lines.extend(judgement.weaknesses.iter().map(weak));
+    if let [first, others @ ..] = &judgement.anomalies[..] {
+        lines.extend([String::new(), format!("  {}", title(first))]);
+        lines.extend(
+            (first.summary != judgement.summary).then(|| format!("    {}", printable(&first.summary))),
+        );
+        lines.extend(witness(first));
+        if !others.is_empty() {
+            lines.push(format!(
+                "\n  {}",
+                style("Also found, and explained in the report and by --json:").dim()
+            ));
+        }
+        lines.extend(
+            others.iter().map(|other| format!("    {}: {}", title(other), printable(&other.summary))),
+        );
     }
     if !judgement.satisfies.is_empty() {
         let levels: Vec<_> = judgement.satisfies.iter().map(|level| serde_json::json!(level)).collect();
@@ -66,40 +75,64 @@ fn labelled(label: &str, text: &str) -> String {
     format!("{}: {}", style(label).dim(), indented(text))
 }
 
+fn title(anomaly: &Anomaly) -> String {
+    let times = if anomaly.count > 1 { format!(" ({} found)", anomaly.count) } else { String::new() };
+    format!("{}{times}", style(printable(&anomaly.name)).red().bold())
+}
+
+/// The likely faults, the argument and its operations.
+fn witness(anomaly: &Anomaly) -> Vec<String> {
+    let fault =
+        |(fault, in_force)| labelled(if in_force { "    fault in force" } else { "    last fault" }, fault);
+    let step = |step: &str| format!("    {}", printable(step));
+    let argument = Argument::of(anomaly);
+    let mut lines: Vec<_> = anomaly.circumstances().map(fault).collect();
+    lines.extend(argument.opening.iter().copied().map(step));
+    for cycle in &argument.cycles {
+        lines.extend(cycle.assumption.map(|assumption| step(&format!("If {assumption}:"))));
+        let indent = if cycle.assumption.is_some() { "  " } else { "" };
+        lines.extend(cycle.links.iter().map(|link| step(&format!("{indent}{}", link.why))));
+    }
+    lines.extend(argument.closing.iter().copied().map(step));
+    lines.extend(table(&argument, &anomaly.picture));
+    lines
+}
+
 /// The operations of a witness, in aligned columns.
-fn table(anomaly: &Anomaly) -> Vec<String> {
-    let rows: Vec<_> = anomaly.operations.iter().map(cells).collect();
+fn table(argument: &Argument, picture: &Picture) -> Vec<String> {
+    let rows: Vec<_> = argument.operations.iter().map(|op| cells(op, &argument.values.action(op))).collect();
     let width = |column: usize| rows.iter().map(|row| console::measure_text_width(&row[column])).max();
     let widths: Vec<usize> = (0..COLUMNS).filter_map(width).collect();
     let line = |(op, row): (&OpView, &[String; COLUMNS])| {
         let cells = row.iter().zip(&widths).filter(|(_, width)| **width > 0);
         let text = cells.map(|(cell, width)| format!("{cell:width$}")).collect::<Vec<_>>().join("  ");
-        match anomaly.picture {
+        match *picture {
             Picture::Timeline { culprit, .. } if culprit == op.index => {
                 format!("    {}", style(format!("> {}", text.trim_end())).red())
             }
             _ => format!("      {}", text.trim_end()),
         }
     };
-    anomaly.operations.iter().zip(&rows).map(line).collect()
+    argument.operations.iter().copied().zip(&rows).map(line).collect()
 }
 
 const COLUMNS: usize = 6;
+/// Lists, maps and transactions are abridged already, so this is for long strings.
+const LONGEST_ACTION: usize = 400;
 
-fn cells(op: &OpView) -> [String; COLUMNS] {
+fn cells(op: &OpView, action: &str) -> [String; COLUMNS] {
     let span = match (op.call_time.map(seconds), op.return_time.map(seconds)) {
         (Some(call), Some(result)) => format!("{call} to {result}"),
         (Some(call), None) => format!("from {call}"),
         (None, _) => op.return_index.map(|index| format!("to #{index}")).unwrap_or_default(),
     };
-    let action = format!("{} {}", op.f, op.value);
     [
-        format!("#{}", op.index),
+        format!("{}{}", if is_transaction(op) { 'T' } else { '#' }, op.index),
         span,
         format!("process {}", op.process),
         op.node.clone().unwrap_or_default(),
         op.outcome.clone(),
-        console::truncate_str(&printable(action.trim_start()), 200, "...").into_owned(),
+        console::truncate_str(&printable(action), LONGEST_ACTION, "...").into_owned(),
     ]
     .map(|cell| printable(&cell).into_owned())
 }

@@ -5,28 +5,35 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
-use chaos::checker::Judgement;
+use chaos::checker::{Anomaly, Judgement, Picture};
 use chaos::history::History;
 
 use serde_json::{Value, json};
 use tempfile::tempdir;
 
-use crate::fixture::{HOSTILE, anomaly, assert_has, counter, draw, finish, store, write_log};
+use crate::fixture::{HOSTILE, Records, anomaly, assert_has, counter, draw, finish, store, write_log};
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-                     --disable-component-update --disable-sync --window-size=1100,900 --dump-dom";
+                     --disable-component-update --disable-sync --dump-dom";
 
-/// What `probe.js` saw on the page.
-fn probe(page: &Path) -> Value {
+/// How a probe hands over what it saw: as JSON that comes unchanged through the dump of the page.
+const TELL: &str = r#"const tell = (seen) => {
+  const escape = (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  document.body.textContent = `SEEN${JSON.stringify(seen).replace(/[<>&\u00a0]/g, escape)}SEEN`;
+};"#;
+
+/// What `script` saw on the page, in a window of this `width`.
+fn probe(page: &Path, script: &str, width: u32) -> Value {
     let folder = tempdir().unwrap();
     let probed = folder.path().join("probed.html");
-    let script = format!("<script>{}</script></body>", include_str!("probe.js"));
+    let script = format!("<script>{TELL}{script}</script></body>");
     fs::write(&probed, fs::read_to_string(page).unwrap().replace("</body>", &script)).unwrap();
     let is_root = fs::metadata(&probed).unwrap().uid() == 0;
     let output = Command::new("chromium")
         .args(FLAGS.split_whitespace())
         .args(is_root.then_some("--no-sandbox"))
         .arg(format!("--user-data-dir={}", folder.path().join("profile").display()))
+        .arg(format!("--window-size={width},900"))
         .arg(&probed)
         .output()
         .expect("this test needs `chromium` on PATH; on Debian, `apt-get install chromium`");
@@ -59,7 +66,7 @@ fn the_chart_draws_and_answers_and_hostile_text_stays_text() {
     write_log(&dir, "n1", "<img src=x>.log", format!("2027-01-02 07:30:07 logged {HOSTILE}"));
     draw(&dir.0);
 
-    let seen = probe(&dir.report());
+    let seen = probe(&dir.report(), include_str!("probe.js"), 1100);
     let number = |name: &str| seen[name].as_u64().unwrap();
     let lines = |name: &str| {
         seen[name].as_array().unwrap().iter().map(|tip| tip.as_str().unwrap()).collect::<Vec<_>>().join("\n")
@@ -87,4 +94,43 @@ fn the_chart_draws_and_answers_and_hostile_text_stays_text() {
     for place in places {
         assert_has(seen["text"].as_str().unwrap(), &[&format!("{place}{HOSTILE}")]);
     }
+}
+
+#[test]
+fn a_narrow_window_keeps_names_in_view_and_its_controls_answer() {
+    let mut records = Records::default();
+    for step in 0..150 {
+        records.op(1 + step % 2, (100 * step, 100 * step + 10), "ok", "write", json!(1_000_000 + step));
+    }
+    records.fault((1000, 14_000), "partition", &["n2"]);
+    let run = tempdir().unwrap();
+    let dir = store(run.path(), "wide", &records, json!({"nodes": ["192.168.100.101", "192.168.100.102"]}));
+    fs::write(
+        dir.history(),
+        records.text().replace("\"n1", "\"192.168.100.101").replace("\"n2", "\"192.168.100.102"),
+    )
+    .unwrap();
+    let history = History::read(&dir.history()).unwrap();
+    let picture = Picture::Timeline { culprit: history.op(9).index(), legal: vec![] };
+    finish(
+        &dir,
+        Judgement::invalid(vec![Anomaly::new(&history, "odd", "Odd.", history.ops().take(10), picture)]),
+        None,
+    );
+    draw(&dir.0);
+
+    let seen = probe(&dir.report(), include_str!("narrow.js"), 800);
+    assert_eq!(
+        seen,
+        json!({
+            "scrolled": true,
+            "outOfView": [],
+            "lanes": ["192.168.100.101", "192.168.100.102"],
+            "shortened": ["…3…", "…12…"],
+            "faultZooms": true,
+            "tipFollowsZoom": true,
+            // A script's click may not copy, which is what a refusal looks like.
+            "copy": ["Selected: press Ctrl-C", "chaos run tests.yaml --seed 7"],
+        })
+    );
 }

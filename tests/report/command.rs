@@ -101,5 +101,8 @@ fn a_witness_shows_only_the_keys_that_matter() {
         (0..30).map(|key| json!(["r", key, if key == 20 { vec![1] } else { vec![] }])).collect();
     records.op(2, (2, 3), "ok", "txn", json!(reads));
     records.op(1, (4, 5), "ok", "txn", json!([["append", 21, 1]]));
-    assert_has(&draw_records(&records, &["--model", "list-append"]), &["T2: r 20 [1], … ✕ impossible"]);
+    assert_has(
+        &draw_records(&records, &["--model", "list-append"]),
+        &["T2: … 20 more, r 20 [1], … 9 more ✕ impossible"],
+    );
 }

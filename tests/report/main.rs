@@ -5,3 +5,4 @@ mod command;
 mod fixture;
 mod page;
 mod run;
+mod witness;

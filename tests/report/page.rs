@@ -115,3 +115,29 @@ fn a_long_history_makes_a_small_page_that_keeps_its_outlier_and_its_counts() {
     assert_eq!(counted.sum::<u64>(), OPERATIONS);
     assert_eq!(points.iter().map(|point| point[5].as_u64().unwrap()).sum::<u64>(), OPERATIONS);
 }
+
+#[test]
+fn a_line_stamped_to_the_second_is_shown_with_its_span() {
+    let run = tempdir().unwrap();
+    let dir = store(run.path(), "coarse", &counter(), json!({"started": "2027-01-02T07:30:00.300Z"}));
+    finish(&dir, stale_read(&dir), None);
+    write_log(&dir, "n1", "a.log", "2027-01-02  7:30:07 0 [Note] synced\n");
+    assert_has(&draw(&dir.0), &["6.7–7.7 s n1 a", "its order among other rows in that span is not known"]);
+}
+
+#[test]
+fn a_witness_stored_by_the_first_release_is_drawn() {
+    let run = tempdir().unwrap();
+    let dir = store(run.path(), "old", &counter(), json!({}));
+    let result = r#"{"format": 1, "verdict": "invalid", "summary": "Old.", "notes": [], "crashes": [],
+        "ok": 1, "fail": 0, "info": 0, "seconds": 1.0, "error": null,
+        "anomalies": [{"name": "stale-read", "count": 1, "summary": "Old.", "steps": ["A step."], "faults": ["kill (n1)"],
+            "picture": {"kind": "timeline", "culprit": 1, "legal": ["2"]},
+            "operations": [{"index": 1, "return_index": 3, "process": "2", "node": "n2", "type": "ok", "f": "read",
+                "value": 0, "call_time": 0, "return_time": 10000000}]}]}"#;
+    fs::write(dir.0.join("result.json"), result).unwrap();
+    assert_has(
+        &draw(&dir.0),
+        &["stale-read during kill (n1)", "read 0 ✕ impossible #1 Legal here: 2", "A step."],
+    );
+}

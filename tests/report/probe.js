@@ -29,8 +29,8 @@
   };
 
   const [tips, painted] = [sweep(), blue()];
-  point("pointerdown", box.width * 0.5, 50);
-  point("pointerup", box.width * 0.6, 50);
+  point("pointerdown", box.width * 0.58, 50);
+  point("pointerup", box.width * 0.68, 50);
   const zoomed = find("#reset").hidden ? [] : sweep();
   find("#reset").click();
   const repainted = blue();
@@ -51,5 +51,5 @@
     intruders: document.querySelectorAll("img").length + Number("owned" in window),
     overflows: document.documentElement.scrollWidth > document.documentElement.clientWidth,
   };
-  document.body.textContent = `SEEN${JSON.stringify(seen).replace(/[<>&\u00a0]/g, (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, "0")}`)}SEEN`;
+  tell(seen);
 }

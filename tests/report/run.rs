@@ -8,7 +8,7 @@ use chaos::history::History;
 use serde_json::json;
 use tempfile::tempdir;
 
-use crate::fixture::{anomaly, assert_has, counter, draw, finish, store};
+use crate::fixture::{Records, anomaly, assert_has, counter, draw, finish, store, words};
 
 /// A test for each way to end.
 fn store_all(run: &Path) {
@@ -78,4 +78,82 @@ fn junit_passes_only_an_expected_verdict_of_an_unbroken_run() {
         ],
     );
     assert!(!xml.contains(['\x07', '\u{ffff}']));
+}
+
+fn junit(run: &Path) -> String {
+    fs::read_to_string(run.join("junit.xml")).unwrap()
+}
+
+#[test]
+fn repeats_share_a_row_that_counts_them_and_names_their_anomalies() {
+    let run = tempdir().unwrap();
+    let history = History::from_bytes(counter().text().as_bytes()).unwrap();
+    let invalid = |name| Judgement::invalid(vec![anomaly(&history, name, false)]);
+    let first = json!({"started": "2027-01-02T07:00:00Z"});
+    finish(&store(run.path(), "etcd-3.5", &counter(), first), Judgement::valid("Fine."), None);
+    for (round, judgement) in (1..).zip([Judgement::valid("Fine."), invalid("lost"), invalid("stale")]) {
+        let changes = json!({"round": round, "started": format!("2027-01-02T07:0{round}:00Z"), "working-folder": "/srv/qa"});
+        finish(&store(run.path(), &format!("set.{round}"), &counter(), changes), judgement, None);
+    }
+    assert_has(
+        &draw(run.path()),
+        &[
+            "1 of 2 tests did not pass",
+            "Took set etcd 3.5.1 Invalid 2 of 3 runs lost stale lost 2: Invalid 3: Invalid 1: Valid 495 ok",
+            "37.5 s etcd-3.5 etcd 3.5.1 Valid",
+        ],
+    );
+    let report = run.path().join("set.2/report.html");
+    assert_has(&fs::read_to_string(&report).unwrap(), &["<a href=\"../index.html\">"]);
+    assert_has(&words(&report), &["Run it in /srv/qa"]);
+    assert_has(&junit(run.path()), &["Run it in: /srv/qa"]);
+}
+
+#[test]
+fn the_anomaly_of_a_killed_test_reaches_the_index_and_junit() {
+    let run = tempdir().unwrap();
+    let mut records = Records::default();
+    records.op(1, (0, 1), "ok", "write", json!(1));
+    records.op(1, (2, 3), "ok", "write", json!(2));
+    records.op(2, (4, 5), "ok", "read", json!(1));
+    store(run.path(), "killed", &records, json!({"check": {"model": "cas-register"}}));
+    assert_has(
+        &draw(run.path()),
+        &["killed etcd 3.5.1 Invalid stale-read", "The run broke: The run ended before"],
+    );
+    assert_has(&junit(run.path()), &["<failure", "stale-read (1 found)", "The run ended before"]);
+}
+
+#[test]
+fn a_crash_fails_a_test_unless_it_is_allowed_or_was_stored_before_that_rule() {
+    for (changes, passes) in
+        [(json!({"crashes": "fail"}), false), (json!({"crashes": "allow"}), true), (json!({}), true)]
+    {
+        let run = tempdir().unwrap();
+        let mut judgement = Judgement::valid("Fine.");
+        judgement.crashes.push("etcd on n1 crashed".into());
+        let dir = store(run.path(), "test", &counter(), changes);
+        finish(&dir, judgement, None);
+        let (headline, word) = if passes { ("1 test passed", "Valid") } else { ("did not pass", "Crashed") };
+        assert_has(&draw(run.path()), &[headline, "etcd on n1 crashed"]);
+        assert_has(&words(&dir.report()), &[word, "etcd on n1 crashed"]);
+        assert_eq!(
+            junit(run.path()).contains("<failure message=\"etcd on n1 crashed\" type=\"crash\""),
+            !passes
+        );
+    }
+}
+
+#[test]
+fn a_pass_shows_its_evidence_and_a_weak_one_its_remedy() {
+    let run = tempdir().unwrap();
+    let mut judgement = Judgement::valid("Fine.");
+    judgement.evidence = Some("165 succeeded.".into());
+    judgement.weaknesses.push("One client; set clients to 5.".into());
+    let dir = store(run.path(), "test", &counter(), json!({}));
+    finish(&dir, judgement, None);
+    let said = ["Valid but a weak pass Fine. 165 succeeded.", "One client; set clients to 5."];
+    assert_has(&draw(run.path()), &[&said[..], &["1 test passed, 1 weakly"]].concat());
+    assert_has(&words(&dir.report()), &said);
+    assert_has(&junit(run.path()), &["failures=\"0\"", "Evidence: 165 succeeded.", "Weak pass: One client"]);
 }

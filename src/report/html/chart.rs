@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::activity::Activity;
 use super::faults::{self, Impact};
 use super::operations::{self, OUTCOMES};
-use super::{page, points, text, witness};
+use super::{page, points, text};
 use crate::checker::Anomaly;
 use crate::history::{Note, Op, Outcome};
 
@@ -68,7 +68,7 @@ struct Flag {
 pub fn section(activity: &Activity, impacts: &[Impact], anomalies: &[Anomaly]) -> Markup {
     let data = data(activity, impacts, anomalies);
     let (drawn, all) = (data.points.len(), activity.calls.len());
-    let around = anomalies.first().and_then(witness::focus).and_then(|op| activity.axis.of_view(op));
+    let around = anomalies.first().and_then(Anomaly::first_shown_by).and_then(|op| activity.axis.of_view(op));
     let controls = html! {
         button #reset hidden { "Reset zoom" }
         @if let Some((from, to)) = around { button data-from=(from) data-to=(to) { "Zoom to the anomaly" } }
@@ -88,7 +88,8 @@ pub fn section(activity: &Activity, impacts: &[Impact], anomalies: &[Anomaly]) -
             #tip hidden {}
         }
         p.caption {
-            "Drag to zoom, double-click to go back, hover for details."
+            "Drag to zoom, double-click to go back, hover for details. After a click on the chart, "
+            kbd { "+" } " and " kbd { "-" } " zoom, " kbd { "←" } " and " kbd { "→" } " move, and " kbd { "Esc" } " goes back."
             @if !impacts.is_empty() { " Faults are shaded, and the line after one runs until the database recovered." }
             @if data.lanes.iter().any(|lane| !lane.ok.is_empty()) {
                 " The strip under a node is thin and blue while its clients succeed, and thick and amber when none does."
@@ -173,8 +174,10 @@ fn span(activity: &Activity, impact: &Impact) -> Span {
 }
 
 fn latencies(activity: &Activity, anomalies: &[Anomaly]) -> Vec<Point> {
-    let focus =
-        anomalies.first().and_then(witness::focus).and_then(|op| activity.history.called_at(op.index));
+    let focus = anomalies
+        .first()
+        .and_then(Anomaly::first_shown_by)
+        .and_then(|op| activity.history.called_at(op.index));
     let kept = focus.map_or(0..0, |op| op.id().saturating_sub(NEIGHBOURS)..op.id() + NEIGHBOURS);
     // A latency of nothing has no place on a logarithmic scale.
     let least = if activity.axis.timed { 1e-6 } else { 1.0 };
@@ -201,7 +204,7 @@ fn latencies(activity: &Activity, anomalies: &[Anomaly]) -> Vec<Point> {
 }
 
 fn tooltip(op: Op) -> String {
-    let node = op.node().map(|node| format!(" on {}", text::clip(node, 24))).unwrap_or_default();
+    let node = op.node().map(|node| format!(" on {}", text::name(node))).unwrap_or_default();
     let error = op.error().or_else(|| op.return_index().is_none().then(|| "no result".to_owned()));
     let error = error.map(|error| format!("\n{}", text::clip(&error, 100))).unwrap_or_default();
     let (call, process) = (text::clip(&op.to_string(), 80), text::clip(&op.process_name(), 24));
@@ -211,7 +214,8 @@ fn tooltip(op: Op) -> String {
 fn flags(activity: &Activity, anomalies: &[Anomaly]) -> Vec<Flag> {
     let axis = activity.axis;
     let anomalies = anomalies.iter().filter_map(|anomaly| {
-        let (_, time) = axis.of_view(witness::focus(anomaly)?)?;
+        let (index, time) = anomaly.first_shown_by()?.last_seen();
+        let time = axis.place(Some(index), time)?;
         Some(Flag { time, label: text::name(&anomaly.name), lane: None, grave: true })
     });
     let notes = activity.history.notes().iter().filter_map(|at| {

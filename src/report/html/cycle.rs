@@ -1,42 +1,34 @@
 //! A cycle of transactions as a graph, with the reason beside each edge.
 
 use maud::{Markup, html};
-use serde_json::Value;
 
 use super::text;
-use crate::checker::{Dependency, OpView};
+use crate::report::argument::{Argument, Link};
 
-const MOST_STEPS: usize = 24;
-
-pub fn draw(edges: &[Dependency], operations: &[OpView]) -> Markup {
+pub fn draw(links: &[Link], argument: &Argument) -> Markup {
     html! {
-        figure {
-            .cycle {
-                .back style={"grid-row:1/" (2 * edges.len() + 1)} {}
-                @for (place, edge) in edges.iter().enumerate() {
-                    @let before = &edges[(place + edges.len() - 1) % edges.len()];
-                    @let op = operations.iter().find(|op| op.index == edge.from);
-                    @let row = format!("grid-row:{}", 2 * place + 2);
-                    .txn style={"grid-row:" (2 * place + 1)} { (transaction(edge.from, op, [&before.key, &edge.key])) }
-                    .edge.last[place + 1 == edges.len()] style=(row) {
-                        span.label title=(meaning(&edge.kind)) {
-                            b { (text::name(&edge.kind)) }
-                            @if let Some(key) = &edge.key { " · key " (text::clip(key, 24)) }
-                        }
+        .cycle {
+            .back style={"grid-row:1/" (2 * links.len() + 1)} {}
+            @for (place, link) in links.iter().enumerate() {
+                @let before = &links[(place + links.len() - 1) % links.len()];
+                @let row = format!("grid-row:{}", 2 * place + 2);
+                .txn style={"grid-row:" (2 * place + 1)} { (transaction(link.from, [before.key, link.key], argument)) }
+                .edge.last[place + 1 == links.len()] style=(row) {
+                    span.label title=(meaning(link.kind)) {
+                        b { (text::name(link.kind)) }
+                        @if let Some(key) = link.key { " · key " (text::clip(key, 24)) }
+                        @if link.skipped > 0 { " · via " (link.skipped) " more" }
                     }
-                    p.because style=(row) { (text::sentence(&edge.why)) }
                 }
+                p.because style=(row) { (text::sentence(&link.why)) }
             }
         }
     }
 }
 
 /// Those steps stand out that touch the `keys` of the edges in and out.
-fn transaction(index: u64, op: Option<&OpView>, keys: [&Option<String>; 2]) -> Markup {
-    let involved = |step: &Value| {
-        let spellings = [text::bare(&step[1]), step[1].to_string()];
-        keys.into_iter().flatten().any(|key| spellings.contains(key))
-    };
+fn transaction(index: u64, keys: [Option<&str>; 2], argument: &Argument) -> Markup {
+    let op = argument.operations.iter().find(|op| op.index == index);
     html! {
         p {
             b { "T" (index) }
@@ -49,22 +41,12 @@ fn transaction(index: u64, op: Option<&OpView>, keys: [&Option<String>; 2]) -> M
             }
         }
         @if let Some(op) = op {
-            @let steps = op.value.as_array().map_or(std::slice::from_ref(&op.value), Vec::as_slice);
             div {
-                @for step in steps.iter().take(MOST_STEPS) {
-                    code.involved[involved(step)] { (text::clip(&self::step(step), 120)) }
+                @for step in argument.values.steps(op, |key| keys.contains(&Some(key))) {
+                    code.involved[step.is_involved] { (text::clip(&step.text, 240)) }
                 }
-                @if steps.len() > MOST_STEPS { code { "and " (steps.len() - MOST_STEPS) " more" } }
             }
         }
-    }
-}
-
-/// One step of a transaction: `append 3 7`, or `r 3 [1, 7]`.
-pub fn step(step: &Value) -> String {
-    match step.as_array().map(Vec::as_slice) {
-        Some([Value::String(f), key, value]) => format!("{f} {} {}", text::bare(key), text::value(value)),
-        _ => text::setting(step),
     }
 }
 

@@ -2,12 +2,14 @@
 
 use std::collections::BinaryHeap;
 use std::io::{self, BufRead};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use bstr::ByteSlice;
 use bstr::io::BufReadExt;
+use jiff::Timestamp;
 
-use super::{stamp, text};
+use super::stamp::{self, Stamp};
+use super::text;
 
 /// How far from a moment of interest a line may be.
 pub const REACH: Duration = Duration::from_secs(15);
@@ -38,34 +40,35 @@ pub struct Line {
     /// From 1.
     pub number: usize,
     /// Its stamp, or that of the last line that had one.
-    pub time: Option<SystemTime>,
+    pub time: Option<Stamp>,
     pub severe: bool,
     pub text: String,
 }
 
 /// At most `limit` lines, in order: those nearest to the `moments`, or the last ones if there are none.
-pub fn pick(mut log: impl BufRead, moments: &[SystemTime], limit: usize) -> io::Result<Vec<Line>> {
-    let mut kept = BinaryHeap::<(Rank, Line)>::new();
+///
+/// The moments share the lines evenly, so that a flood around one does not crowd out the others.
+pub fn pick(mut log: impl BufRead, moments: &[Timestamp], limit: usize) -> io::Result<Vec<Line>> {
+    let mut by_moment: Vec<_> =
+        (0..moments.len().max(1)).map(|_| BinaryHeap::<(Rank, Line)>::new()).collect();
     let (mut number, mut stamped, mut time) = (0, 0, None);
     log.for_byte_line(|line| {
         number += 1;
         if let Some(stamp) = stamp::find(line) {
-            // A stamp in whole seconds would otherwise jump ahead of finer ones written before it.
-            let coarse = time
-                .is_some_and(|last: SystemTime| last.duration_since(stamp).is_ok_and(|by| by.as_secs() == 0));
-            time = if coarse { time } else { Some(stamp) };
+            time = Some(time.map_or(stamp, |above| stamp.below(above)));
             stamped = number;
         }
-        // Of lines with one stamp, the last is the nearest to a later moment.
-        let tie =
-            if moments.iter().any(|&moment| Some(moment) > time) { usize::MAX - stamped } else { stamped };
-        let rank = match distance(time, moments) {
+        let (moment, rank) = match time.and_then(|time| Some((time, nearest(time, moments)?))) {
             _ if line.trim_ascii().is_empty() => return Ok(true),
-            _ if moments.is_empty() => (Duration::ZERO, usize::MAX - number),
-            Some(distance) if is_severe(line) => (distance / WEIGHT_OF_SEVERE, tie),
-            Some(distance) => (distance, tie),
+            _ if moments.is_empty() => (0, (Duration::ZERO, usize::MAX - number)),
+            Some((time, (distance, moment))) => {
+                // Of lines with one stamp, the last is the nearest to a later moment.
+                let tie = if moments[moment] > time.earliest { usize::MAX - stamped } else { stamped };
+                (moment, (if is_severe(line) { distance / WEIGHT_OF_SEVERE } else { distance }, tie))
+            }
             None => return Ok(true),
         };
+        let kept = &mut by_moment[moment];
         if kept.len() < limit || kept.peek().is_some_and(|(worst, _)| rank < *worst) {
             let start = line[..line.len().min(4 * LONGEST_LINE + 1)].to_str_lossy().into_owned();
             kept.push((rank, Line { number, time, severe: false, text: start }));
@@ -75,22 +78,24 @@ pub fn pick(mut log: impl BufRead, moments: &[SystemTime], limit: usize) -> io::
         }
         Ok(true)
     })?;
-    let finish = |(_, line): (Rank, Line)| Line {
+    let mut ranked: Vec<_> =
+        by_moment.into_iter().flat_map(|kept| kept.into_sorted_vec().into_iter().enumerate()).collect();
+    ranked.sort();
+    let finish = |(_, (_, line)): (usize, (Rank, Line))| Line {
         severe: is_severe(line.text.as_bytes()),
         text: text::clip(&console::strip_ansi_codes(&line.text), LONGEST_LINE),
         ..line
     };
-    let mut lines: Vec<_> = kept.into_iter().map(finish).collect();
+    let mut lines: Vec<_> = ranked.into_iter().take(limit).map(finish).collect();
     lines.sort();
     Ok(lines)
 }
 
-/// To the nearest of `moments`, if that is within reach.
-pub fn distance(time: Option<SystemTime>, moments: &[SystemTime]) -> Option<Duration> {
-    let time = time?;
-    let distances =
-        moments.iter().map(|moment| moment.duration_since(time).unwrap_or_else(|early| early.duration()));
-    distances.min().filter(|distance| *distance <= REACH)
+/// The distance to the nearest of `moments` and its place among them, if it is within reach.
+pub fn nearest(time: Stamp, moments: &[Timestamp]) -> Option<(Duration, usize)> {
+    let distance =
+        |&moment: &Timestamp| moment.duration_since(moment.clamp(time.earliest, time.latest)).unsigned_abs();
+    moments.iter().map(distance).zip(0..).min().filter(|(distance, _)| *distance <= REACH)
 }
 
 fn is_severe(line: &[u8]) -> bool {
@@ -116,8 +121,7 @@ raft2027/01/02 07:30:30 INFO: in the same second
 2027-01-02 07:31:00.000000 I | \x1b[31mlong after\x1b[0m";
 
     fn numbers(moments: &[&str], limit: usize) -> Vec<usize> {
-        let moments: Vec<_> =
-            moments.iter().map(|moment| humantime::parse_rfc3339(moment).unwrap()).collect();
+        let moments: Vec<_> = moments.iter().map(|moment| moment.parse().unwrap()).collect();
         pick(LOG.as_bytes(), &moments, limit).unwrap().iter().map(|line| line.number).collect()
     }
 
@@ -132,7 +136,7 @@ raft2027/01/02 07:30:30 INFO: in the same second
     #[test]
     fn without_a_moment_keeps_the_end() {
         let lines = pick(LOG.as_bytes(), &[], 3).unwrap();
-        assert_eq!(lines[0].time, humantime::parse_rfc3339("2027-01-02T07:30:30.5Z").ok());
+        assert_eq!(lines[0].time.map(|time| time.earliest), "2027-01-02T07:30:30.5Z".parse().ok());
         assert_eq!(lines[2].text, "2027-01-02 07:31:00.000000 I | long after");
         assert_eq!(numbers(&[], 3), [5, 7, 8]);
     }

@@ -4,6 +4,7 @@ use maud::{Markup, html};
 
 use super::activity::{Activity, Call};
 use super::{page, text};
+use crate::checker::Anomaly;
 use crate::history::{FaultSpan, Outcome};
 
 const MOST_FAULTS: usize = 1000;
@@ -95,7 +96,17 @@ pub fn state(fault: &str) -> &str {
     }
 }
 
-pub fn section(activity: &Activity, impacts: &[Impact]) -> Markup {
+/// The faults that may have caused the gravest of `anomalies` are marked.
+pub fn section(activity: &Activity, impacts: &[Impact], anomalies: &[Anomaly]) -> Markup {
+    let gravest = anomalies.first().map(|anomaly| (anomaly, anomaly.suspects(activity.history)));
+    let remark = |fault: &FaultSpan| {
+        let (anomaly, suspects) = gravest.as_ref()?;
+        let when = if suspects.just_ended == Some(fault) { "the last before" } else { "in force at" };
+        suspects
+            .iter()
+            .any(|suspect| suspect == fault)
+            .then(|| format!("{when} the {}", text::name(&anomaly.name)))
+    };
     let by_node = activity.calls.iter().any(|call| call.node.is_some());
     let body = html! {
         .card.scroll {
@@ -105,7 +116,7 @@ pub fn section(activity: &Activity, impacts: &[Impact]) -> Markup {
                     th.number { "Ok meanwhile" } th.number { "First success" }
                     @if by_node { th.number { "Recovered" } }
                 }
-                @for impact in impacts { (row(activity, impact, by_node)) }
+                @for impact in impacts { (row(activity, impact, by_node, remark(impact.fault))) }
             }
         }
         p.caption {
@@ -118,7 +129,7 @@ pub fn section(activity: &Activity, impacts: &[Impact]) -> Markup {
     html! { @if !impacts.is_empty() { (page::section("Faults", html! {}, body)) } }
 }
 
-fn row(activity: &Activity, impact: &Impact, by_node: bool) -> Markup {
+fn row(activity: &Activity, impact: &Impact, by_node: bool, remark: Option<String>) -> Markup {
     let &Impact { fault, start, end, served: (ok, all), .. } = impact;
     let axis = activity.axis;
     let after = |time: Option<f64>| time.map_or("not seen".to_owned(), |time| axis.length(time - end));
@@ -133,9 +144,18 @@ fn row(activity: &Activity, impact: &Impact, by_node: bool) -> Markup {
             td {
                 (text::clip(place, 120))
                 @if fault.held == Some(false) { " " b.doubt { "did not take hold" } }
+                @if let Some(remark) = remark { " " b.bad { (remark) } }
             }
             td.number { (axis.moment(start)) }
-            td.number { @if fault.end_index.is_some() { (axis.length(end - start)) } @else { "to the end" } }
+            td.number {
+                @if fault.end_index.is_some() {
+                    button data-from=(end) data-to=(impact.recovered.unwrap_or(end)) title="Zoom the chart to its end" {
+                        (axis.length(end - start))
+                    }
+                } @else {
+                    "to the end"
+                }
+            }
             td.number { (text::count(ok)) span.soft { " of " (text::count(all)) } }
             td.number { (after(impact.first_success)) }
             @if by_node { td.number { @if impact.disturbed { "* " } (after(impact.recovered)) } }

@@ -96,7 +96,7 @@ fn alert(title: &str, texts: &[String]) -> Markup {
 }
 
 fn level(level: &Consistency) -> String {
-    text::bare(&serde_json::json!(level))
+    text::setting(&serde_json::json!(level))
 }
 
 /// `list-append, serializable`.

@@ -3,22 +3,28 @@
 use std::fs::{self, File};
 use std::io::{self, BufReader};
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
+use jiff::Timestamp;
 use maud::{Markup, html};
 use rayon::prelude::*;
 
 use super::excerpt::{self, Line};
 use super::page::{self, Tone};
+use super::stamp::Stamp;
 use super::{text, witness};
+use crate::checker::Verdict;
 use crate::history::{History, Note};
 use crate::report::Standing;
+use crate::report::argument::Argument;
 use crate::store::{StoredTest, TestDir};
 
 const MOST_FILES: usize = 100;
 const LINES_OVER_ALL_FILES: usize = 500;
 const MOST_LINES_OF_A_FILE: usize = 60;
-const MOST_EVENTS: usize = 100;
+const MOST_LANDMARKS: usize = 100;
+/// The lines are chosen around so many of the anomaly and the crashes.
+const MOST_TROUBLES: usize = 3;
 
 struct Log<'a> {
     node: &'a str,
@@ -26,7 +32,7 @@ struct Log<'a> {
 }
 
 /// Something from the history, to be shown among the lines.
-struct Event {
+struct Landmark {
     time: u64,
     tone: Tone,
     text: String,
@@ -34,20 +40,23 @@ struct Event {
 
 /// Empty for a test in which nothing went wrong. If nothing says when it did, the logs' ends are shown.
 pub fn section(dir: &TestDir, test: &StoredTest, standing: Standing, history: &History) -> Markup {
-    let events = events(standing, history);
-    let grave: Vec<_> =
-        events.iter().filter(|event| event.tone == Tone::Bad).map(|event| event.time).collect();
+    let landmarks = landmarks(standing, history);
+    let troubles = landmarks.iter().filter(|landmark| landmark.tone == Tone::Bad).take(MOST_TROUBLES);
+    let mut times: Vec<_> = troubles.map(|landmark| landmark.time).collect();
     let logs = find(dir, test);
-    if logs.is_empty()
-        || grave.is_empty()
-            && standing.error.is_none()
-            && standing.verdict() != Some(crate::checker::Verdict::Unknown)
-    {
+    let is_clean =
+        times.is_empty() && standing.error.is_none() && standing.verdict() != Some(Verdict::Unknown);
+    if logs.is_empty() || is_clean {
         return html! {};
     }
-    let zero = humantime::parse_rfc3339_weak(&test.started).ok();
-    let clock = |time: u64| Some(zero? + Duration::from_nanos(time));
-    let mut moments: Vec<_> = grave.iter().take(3).filter_map(|&time| clock(time)).collect();
+    let cause = standing.anomalies().first().and_then(|anomaly| anomaly.suspects(history).iter().next());
+    let begin_and_end = cause.into_iter().flat_map(|fault| [fault.start_time, fault.end_time]).flatten();
+    let shown_at = times.first().copied();
+    times.extend(begin_and_end.filter(|&time| Some(time) <= shown_at));
+
+    let zero = test.started.parse::<Timestamp>().ok();
+    let clock = |time: u64| zero?.checked_add(Duration::from_nanos(time)).ok();
+    let mut moments: Vec<_> = times.into_iter().filter_map(clock).collect();
     let mut lines = read(&logs, &moments);
     if lines.is_empty() && !moments.is_empty() {
         moments.clear();
@@ -56,19 +65,20 @@ pub fn section(dir: &TestDir, test: &StoredTest, standing: Standing, history: &H
 
     let mut rows: Vec<_> = lines.iter().map(|(log, line)| (line.time, row(log, line, zero))).collect();
     let first = lines.iter().filter_map(|(_, line)| line.time).min();
-    let near = |event: &&Event| match &moments[..] {
-        [] => first.is_some() && clock(event.time) >= first,
-        moments => excerpt::distance(clock(event.time), moments).is_some(),
+    let is_near = |(time, _): &(Stamp, &Landmark)| match &moments[..] {
+        [] => first.is_some_and(|first| *time >= first),
+        moments => excerpt::nearest(*time, moments).is_some(),
     };
-    for event in events.iter().filter(near).take(MOST_EVENTS) {
-        let time = clock(event.time);
+    let placed =
+        landmarks.iter().filter_map(|landmark| Some((Stamp::exact(clock(landmark.time)?), landmark)));
+    for (time, Landmark { tone, text, .. }) in placed.filter(is_near).take(MOST_LANDMARKS) {
         let row = html! {
-            tr.event.(event.tone.class()) { td.number { (offset(time, zero)) } td {} td { (text::clip(&event.text, 200)) } }
+            tr.event.(tone.class()) { td.number { (offset(Some(time), zero)) } td {} td { (text::clip(text, 200)) } }
         };
-        rows.push((time, row));
+        rows.push((Some(time), row));
     }
     // Lines that have no time at all, such as those of a server that never started, come last.
-    rows.sort_by_key(|(time, _)| (time.is_none(), *time));
+    rows.sort_by_key(|(time, _)| (time.is_none(), time.map(|time| time.earliest)));
 
     let controls = html! {
         @for logs in logs.chunk_by(|a, b| a.node == b.node) {
@@ -79,7 +89,10 @@ pub fn section(dir: &TestDir, test: &StoredTest, standing: Standing, history: &H
     let body = html! {
         .card.scroll #logs tabindex="0" { table { @for (_, row) in rows { (row) } } }
         p.caption {
-            @if moments.is_empty() { "The last lines of each log." } @else { "The nearest lines of each log, with warnings preferred." }
+            @if moments.is_empty() { "The last lines of each log." } @else { "The lines of each log that are nearest to what went wrong and to the fault before it, with warnings preferred." }
+            @if lines.iter().flat_map(|(_, line)| line.time).any(|time| time.earliest < time.latest) {
+                " A line stamped to the second has a span: its order among other rows in that span is not known."
+            }
             " Times are by each node's own clock. The whole logs are in the nodes' folders, beside this report."
         }
     };
@@ -99,7 +112,7 @@ fn find<'a>(dir: &TestDir, test: &'a StoredTest) -> Vec<Log<'a>> {
 }
 
 /// A log that cannot be read costs the report only its own lines.
-fn read<'a>(logs: &'a [Log<'a>], moments: &[SystemTime]) -> Vec<(&'a Log<'a>, Line)> {
+fn read<'a>(logs: &'a [Log<'a>], moments: &[Timestamp]) -> Vec<(&'a Log<'a>, Line)> {
     let limit = (LINES_OVER_ALL_FILES / logs.len()).min(MOST_LINES_OF_A_FILE);
     let pick =
         |log: &Log| excerpt::pick(BufReader::with_capacity(1 << 16, File::open(&log.path)?), moments, limit);
@@ -110,7 +123,7 @@ fn read<'a>(logs: &'a [Log<'a>], moments: &[SystemTime]) -> Vec<(&'a Log<'a>, Li
     logs.par_iter().flat_map_iter(lines).collect()
 }
 
-fn row(log: &Log, line: &Line, zero: Option<SystemTime>) -> Markup {
+fn row(log: &Log, line: &Line, zero: Option<Timestamp>) -> Markup {
     let (node, file) =
         (text::name(log.node), text::name(&log.path.file_stem().unwrap_or_default().to_string_lossy()));
     html! {
@@ -122,28 +135,24 @@ fn row(log: &Log, line: &Line, zero: Option<SystemTime>) -> Markup {
     }
 }
 
-/// A wall-clock time on the history's clock.
-fn offset(time: Option<SystemTime>, zero: Option<SystemTime>) -> String {
+/// A stamp on the history's clock: `6.900 s`, or `6.2–7.2 s` if it is in whole seconds.
+fn offset(time: Option<Stamp>, zero: Option<Timestamp>) -> String {
     let Some((time, zero)) = time.zip(zero) else { return String::new() };
-    let seconds = time
-        .duration_since(zero)
-        .map_or_else(|early| -early.duration().as_secs_f64(), |since| since.as_secs_f64());
-    format!("{seconds:.3} s")
+    let [earliest, latest] = [time.earliest, time.latest].map(|time| time.duration_since(zero).as_secs_f64());
+    if earliest < latest { format!("{earliest:.1}–{latest:.1} s") } else { format!("{earliest:.3} s") }
 }
 
 /// The gravest first.
-fn events(standing: Standing, history: &History) -> Vec<Event> {
-    let mut events = Vec::new();
-    let mut add = |time: Option<u64>, tone, text| events.extend(time.map(|time| Event { time, tone, text }));
-    if let Some(anomaly) = standing.judgement.and_then(|judgement| judgement.anomalies.first())
-        && let Some(op) = witness::focus(anomaly)
+fn landmarks(standing: Standing, history: &History) -> Vec<Landmark> {
+    let mut landmarks = Vec::new();
+    let mut add =
+        |time: Option<u64>, tone, text| landmarks.extend(time.map(|time| Landmark { time, tone, text }));
+    if let Some(anomaly) = standing.anomalies().first()
+        && let Some(op) = anomaly.first_shown_by()
     {
         let node = op.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
-        add(
-            op.return_time.or(op.call_time),
-            Tone::Bad,
-            format!("{}{node}: {}", anomaly.name, witness::label(op)),
-        );
+        let label = witness::label(op, &Argument::of(anomaly));
+        add(op.last_seen().1, Tone::Bad, format!("{}{node}: {label}", anomaly.name));
     }
     for at in history.notes() {
         if let Note::Crash { node, process, detail } = &at.note {
@@ -154,5 +163,5 @@ fn events(standing: Standing, history: &History) -> Vec<Event> {
         add(fault.start_time, Tone::Plain, format!("{} begins: {}", fault.name, fault.detail));
         add(fault.end_time, Tone::Plain, format!("{} ends: {}", fault.name, fault.detail));
     }
-    events
+    landmarks
 }

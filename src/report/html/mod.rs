@@ -72,7 +72,7 @@ impl<'a> Report<'a> {
             main {
                 (witness::sections(anomalies, self))
                 @if !history.is_empty() { (chart::section(&activity, &impacts, anomalies)) }
-                (faults::section(&activity, &impacts))
+                (faults::section(&activity, &impacts, anomalies))
                 @if let Some((dir, test)) = stored { (logs::section(dir, test, standing, history)) }
                 @if !history.is_empty() { (operations::section(&activity)) }
                 (operations::errors(&activity))

@@ -1,62 +1,66 @@
 //! The wall-clock stamps at the start of databases' log lines.
 
-use std::time::{Duration, SystemTime};
+use std::sync::LazyLock;
 
-/// A stamp begins within this many bytes of the start of its line.
-const REACH: usize = 96;
-const MONTHS: [&[u8]; 12] =
-    [b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec"];
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::tz::Offset;
+use jiff::{SignedDuration, Timestamp};
+use regex::bytes::Regex;
 
-/// The first stamp in `line`: a date as `2027-01-02`, `2027/01/02` or `02 Jan 2027`, then a time of day,
-/// which is UTC unless an offset follows.
-pub fn find(line: &[u8]) -> Option<SystemTime> {
-    memchr::memchr_iter(b':', &line[..line.len().min(REACH)]).find_map(|colon| {
-        let (before, after) = line.split_at(colon);
-        let [_, m0, m1, b':', s0, s1, ref rest @ ..] = *after else { return None };
-        let [ref date @ .., b' ' | b'T', h0, h1] = *before else { return None };
-        let h0 = if h0 == b' ' { b'0' } else { h0 };
-        let mut text = *b"0000-00-00T00:00:00";
-        text[..10].copy_from_slice(&iso_date(date)?);
-        text[11..].copy_from_slice(&[h0, h1, b':', m0, m1, b':', s0, s1]);
-        let whole = humantime::parse_rfc3339_weak(str::from_utf8(&text).ok()?).ok()?;
-        let (fraction, rest) = fraction(rest);
-        Some(to_utc(whole + fraction, rest.trim_ascii_start()))
-    })
+/// A stamp lies within this many bytes of the start of its line.
+const REACH: usize = 128;
+
+/// A date, a time of day, and perhaps a fraction of a second and an offset from UTC.
+static STAMP: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?x-u)
+        (\d{4}-\d\d-\d\d | \d{4}/\d\d/\d\d | \d\d\ [A-Z][a-z]{2}\ \d{4}) [\ T]
+        [\ \d]\d:\d\d:\d\d (\.\d{1,9})? \d* (\ *[+-][01]\d(:?\d\d)?)?";
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+/// When a line was written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stamp {
+    pub earliest: Timestamp,
+    /// The end of the second, if the stamp has no fraction. Otherwise the same as `earliest`.
+    pub latest: Timestamp,
 }
 
-/// The date with which `text` ends.
-fn iso_date(text: &[u8]) -> Option<[u8; 10]> {
-    match *text {
-        [.., y0, y1, y2, y3, b'-' | b'/', m0, m1, b'-' | b'/', d0, d1] => {
-            Some([y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1])
-        }
-        [.., d0, d1, b' ', a, b, c, b' ', y0, y1, y2, y3] => {
-            let month = MONTHS.iter().position(|name| *name == [a, b, c])? as u8 + 1;
-            Some([y0, y1, y2, y3, b'-', b'0' + month / 10, b'0' + month % 10, b'-', d0, d1])
-        }
-        _ => None,
+impl Stamp {
+    pub fn exact(time: Timestamp) -> Self {
+        Self { earliest: time, latest: time }
+    }
+
+    /// A line was written after the one above it, which narrows down a stamp in whole seconds.
+    pub fn below(self, above: Self) -> Self {
+        let is_same_second = (self.earliest..self.latest).contains(&above.earliest);
+        if is_same_second { Self { earliest: above.earliest, ..self } } else { self }
     }
 }
 
-fn fraction(text: &[u8]) -> (Duration, &[u8]) {
-    let [b'.', digits @ ..] = text else { return (Duration::ZERO, text) };
-    let (digits, rest) = digits.split_at(digits.iter().take_while(|byte| byte.is_ascii_digit()).count());
-    (Duration::from_nanos(number(digits.iter().chain(b"000000000").take(9))), rest)
-}
-
-/// `zone` may start with `+08:00`, `+0800` or `+08`.
-fn to_utc(time: SystemTime, zone: &[u8]) -> SystemTime {
-    let [sign @ (b'+' | b'-'), h0 @ b'0'..=b'1', h1 @ b'0'..=b'9', ref rest @ ..] = *zone else {
-        return time;
+/// The first stamp in `line`: a date as `2027-01-02`, `2027/01/02` or `02 Jan 2027`, then a time of day,
+/// which is UTC unless an offset follows.
+pub fn find(line: &[u8]) -> Option<Stamp> {
+    let text = STAMP.find(&line[..line.len().min(REACH)])?.as_bytes();
+    let date_format = match text[4] {
+        b'-' => "%Y-%m-%d",
+        b'/' => "%Y/%m/%d",
+        _ => "%d %b %Y",
     };
-    let minutes =
-        rest.strip_prefix(b":").unwrap_or(rest).iter().take(2).take_while(|byte| byte.is_ascii_digit());
-    let offset = Duration::from_secs(3600 * number([h0, h1].iter()) + 60 * number(minutes));
-    if sign == b'+' { time - offset } else { time + offset }
-}
-
-fn number<'a>(digits: impl Iterator<Item = &'a u8>) -> u64 {
-    digits.fold(0, |number, digit| number * 10 + u64::from(digit - b'0'))
+    let (date, length) = BrokenDownTime::parse_prefix(date_format, text).ok()?;
+    let rest = text[length + 1..].trim_ascii_start();
+    let (time, zone) =
+        rest.split_at(rest.iter().position(|byte| b" +-".contains(byte)).unwrap_or(rest.len()));
+    let time = BrokenDownTime::parse_prefix("%H:%M:%S%.f", time).ok()?.0;
+    let zone = zone.trim_ascii_start();
+    let offset = match zone.len() {
+        0 => Offset::UTC,
+        5 => BrokenDownTime::parse("%z", zone).ok()?.offset()?,
+        _ => BrokenDownTime::parse("%:::z", zone).ok()?.offset()?,
+    };
+    let earliest = offset.to_timestamp(date.to_date().ok()?.to_datetime(time.to_time().ok()?)).ok()?;
+    let doubt = SignedDuration::from_secs(time.subsec_nanosecond().is_none().into());
+    Some(Stamp { earliest, latest: earliest.checked_add(doubt).ok()? })
 }
 
 #[cfg(test)]
@@ -78,8 +82,9 @@ mod tests {
             ("2027-01-02 08:30:33.123 +01 [7] LOG:  ready", "33.123"),
             ("1:M 02 Jan 2027 07:30:33.123 - Accepted", "33.123"),
         ] {
-            let expected = humantime::parse_rfc3339(&format!("2027-01-02T07:30:{seconds}Z")).unwrap();
-            assert_eq!(find(line.as_bytes()), Some(expected), "{line}");
+            let at = |seconds| format!("2027-01-02T07:30:{seconds}Z").parse().unwrap();
+            let latest = at(if seconds == "33" { "34" } else { seconds });
+            assert_eq!(find(line.as_bytes()), Some(Stamp { earliest: at(seconds), latest }), "{line}");
         }
     }
 

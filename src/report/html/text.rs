@@ -2,8 +2,11 @@
 
 use std::fmt::Display;
 
+use jiff::Timestamp;
 use maud::{Markup, html};
 use serde_json::Value;
+
+use crate::report::argument::bare;
 
 pub const LONGEST_SENTENCE: usize = 1500;
 
@@ -43,40 +46,16 @@ pub fn sentence(text: &str) -> Markup {
     }
 }
 
-/// JSON without the quotes of its keys: `{from: 1, to: [2, "x"]}`. A long list keeps its two ends,
-/// since the end of a list is where reads differ.
-pub fn value(value: &Value) -> String {
-    flow(value, &Value::to_string)
-}
-
-/// A setting, much as it is written in a tests file.
+/// A setting, much as it is written in a tests file: `[partition, {kill: {targets: one}}]`.
 pub fn setting(value: &Value) -> String {
-    flow(value, &bare)
-}
-
-/// A string without its quotes, and any other value as JSON.
-pub fn bare(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
-fn flow(value: &Value, scalar: &dyn Fn(&Value) -> String) -> String {
-    let join = |items: &[Value]| items.iter().map(|item| flow(item, scalar)).collect::<Vec<_>>().join(", ");
     match value {
-        Value::Array(items) if items.len() > 16 => {
-            format!(
-                "[{}, … {} more …, {}]",
-                join(&items[..3]),
-                items.len() - 9,
-                join(&items[items.len() - 6..])
-            )
-        }
-        Value::Array(items) => format!("[{}]", join(items)),
+        Value::Array(items) => format!("[{}]", items.iter().map(setting).collect::<Vec<_>>().join(", ")),
         Value::Object(fields) => {
             let fields: Vec<_> =
-                fields.iter().map(|(key, value)| format!("{key}: {}", flow(value, scalar))).collect();
+                fields.iter().map(|(key, value)| format!("{key}: {}", setting(value))).collect();
             format!("{{{}}}", fields.join(", "))
         }
-        _ => scalar(value),
+        _ => bare(value),
     }
 }
 
@@ -112,18 +91,11 @@ pub fn seconds(nanoseconds: u64) -> f64 {
 
 /// `2027-01-02 07:30:33 UTC`, from RFC 3339.
 pub fn date(stamp: &str) -> String {
-    match humantime::parse_rfc3339_weak(stamp) {
-        Ok(time) => {
-            humantime::format_rfc3339_seconds(time).to_string().replace('T', " ").replace('Z', " UTC")
-        }
-        Err(_) => name(stamp),
-    }
+    stamp.parse::<Timestamp>().map_or_else(|_| name(stamp), |time| time.strftime("%F %T UTC").to_string())
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -148,12 +120,5 @@ mod tests {
     fn paired_backticks_mark_code() {
         assert_eq!(sentence("a `<b>` c").into_string(), r#"a <code class="quoted">&lt;b&gt;</code> c"#);
         assert_eq!(sentence("a ` b").into_string(), "a ` b");
-    }
-
-    #[test]
-    fn a_long_list_keeps_its_ends() {
-        let list: Vec<_> = (1..=100).collect();
-        assert_eq!(value(&json!({"k": list})), "{k: [1, 2, 3, … 91 more …, 95, 96, 97, 98, 99, 100]}");
-        assert_eq!(value(&json!({"k": null, "s": "1"})), r#"{k: null, s: "1"}"#);
     }
 }

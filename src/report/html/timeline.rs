@@ -11,6 +11,7 @@ use crate::checker::OpView;
 use crate::history::FaultSpan;
 
 const MOST_LEGAL: usize = 12;
+const LONGEST_LABEL: usize = 400;
 /// With more events, only the ends and the culprit get a time, so that the picture fits the page.
 const MOST_TICKS: usize = 10;
 
@@ -102,7 +103,7 @@ fn bar(op: &OpView, label: &str, guilty: bool) -> Markup {
     };
     html! {
         .bar.(class).culprit[guilty] {
-            code style={"min-width:" (label.chars().count().min(if guilty { 32 } else { 20 })) "ch"} { (keep_pairs(&text::clip(label, 240))) }
+            code style={"min-width:" (label.chars().count().min(if guilty { 32 } else { 20 })) "ch"} { (keep_pairs(&text::clip(label, LONGEST_LABEL))) }
             small { (remark) @if !label.starts_with(&format!("T{}", op.index)) { span { " #" (op.index) } } }
         }
     }
@@ -118,8 +119,7 @@ fn alternatives(legal: &[String]) -> Markup {
         .legal {
             span.soft { "Legal here:" }
             @for value in legal.iter().take(MOST_LEGAL) {
-                @let value = serde_json::from_str(value).map_or_else(|_| value.clone(), |json| text::value(&json));
-                code { (keep_pairs(&text::clip(&value, 160))) }
+                code { (keep_pairs(&text::clip(value, LONGEST_LABEL))) }
             }
             @if legal.len() > MOST_LEGAL { span.soft { "and " (legal.len() - MOST_LEGAL) " more" } }
         }

@@ -46,7 +46,7 @@ function describe(plot, x, y) {
   const lines = [`${at(data.start + bar * data.bin)} to ${at(data.start + (bar + plot.stride) * data.bin)}`];
   if (row.kind === "lane") {
     const { name, ok } = data.lanes[row.of];
-    if (ok.length) lines.push(`clients of ${name}: ${plot.count(ok, bar)} ok`);
+    lines.push(ok.length ? `clients of ${name}: ${plot.count(ok, bar)} ok` : name);
   } else {
     data.counts.forEach((counts, operation) => {
       const parts = counts.map((bins, outcome) => `${plot.count(bins, bar)} ${OUTCOMES[outcome]}`);
@@ -68,44 +68,62 @@ function startChart(chart) {
   const plot = new Plot(canvas, JSON.parse(source.textContent ?? ""));
   const { start, end, bin } = plot.data;
 
-  /** @param {number} from @param {number} to */
-  function zoom(from, to) {
-    const span = Math.min(end - start, Math.max(to - from, bin));
-    plot.from = Math.max(start, Math.min((from + to - span) / 2, end - span));
-    plot.to = plot.from + span;
-    reset.hidden = span >= end - start;
-    plot.draw();
-  }
-
   /**
    * Where the drag began, during one.
    * @type {number | null}
    */
   let anchor = null;
-  canvas.onpointerdown = (event) => {
-    anchor = event.offsetX;
-    canvas.setPointerCapture(event.pointerId);
-  };
-  canvas.onpointerup = ({ offsetX: x }) => {
-    if (anchor !== null && Math.abs(x - anchor) > 4) {
-      zoom(plot.timeAt(Math.min(x, anchor)), plot.timeAt(Math.max(x, anchor)));
-      cursor.hidden = true;
-    }
-    anchor = null;
-  };
-  canvas.onpointermove = ({ offsetX: x, offsetY: y }) => {
+  /**
+   * Where the pointer is, while it is over the chart.
+   * @type {[x: number, y: number] | null}
+   */
+  let pointer = null;
+
+  function drawTip() {
+    tip.hidden = cursor.hidden = true;
+    if (!pointer) return;
+    const [x, y] = pointer;
     const lines = anchor === null ? describe(plot, x, y) : [];
-    cursor.hidden = x < LEFT;
+    cursor.hidden = x < plot.left;
     cursor.style.left = `${Math.min(x, anchor ?? x)}px`;
     cursor.style.width = `${Math.abs(x - (anchor ?? x))}px`;
     tip.hidden = !lines.length;
     tip.replaceChildren(...lines.map((line) => Object.assign(document.createElement("p"), { textContent: line })));
     tip.style.left = `${x > plot.width / 2 ? x - tip.offsetWidth - 14 : x + 14}px`;
     tip.style.top = `${y + 24}px`;
+  }
+
+  /** What lies under a pointer that has not moved changes with the chart. */
+  function draw() {
+    plot.draw();
+    drawTip();
+  }
+
+  /** @param {number} from @param {number} to */
+  function zoom(from, to) {
+    const span = Math.min(end - start, Math.max(to - from, bin));
+    plot.from = Math.max(start, Math.min((from + to - span) / 2, end - span));
+    plot.to = plot.from + span;
+    reset.hidden = span >= end - start;
+    draw();
+  }
+
+  canvas.onpointerdown = (event) => {
+    anchor = event.offsetX;
+    canvas.setPointerCapture(event.pointerId);
+  };
+  canvas.onpointerup = ({ offsetX: x, offsetY: y }) => {
+    const other = anchor ?? x;
+    [anchor, pointer] = [null, [x, y]];
+    if (Math.abs(x - other) > 4) zoom(plot.timeAt(Math.min(x, other)), plot.timeAt(Math.max(x, other)));
+  };
+  canvas.onpointermove = ({ offsetX: x, offsetY: y }) => {
+    pointer = [x, y];
+    drawTip();
   };
   canvas.onpointerleave = canvas.onpointercancel = () => {
-    tip.hidden = cursor.hidden = true;
-    anchor = null;
+    anchor = pointer = null;
+    drawTip();
   };
   canvas.ondblclick = reset.onclick = () => zoom(-end, 2 * end);
   canvas.onkeydown = (event) => {
@@ -113,7 +131,14 @@ function startChart(chart) {
      * How far each key moves the two ends, in spans.
      * @type {Record<string, number[]>}
      */
-    const moves = { "+": [0.25, -0.25], "-": [-0.5, 0.5], ArrowLeft: [-0.25, -0.25], ArrowRight: [0.25, 0.25] };
+    const moves = {
+      "+": [0.25, -0.25],
+      "=": [0.25, -0.25],
+      "-": [-0.5, 0.5],
+      ArrowLeft: [-0.25, -0.25],
+      ArrowRight: [0.25, 0.25],
+      Escape: [-1e9, 1e9],
+    };
     const [move, span] = [moves[event.key], plot.to - plot.from];
     if (!move || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
@@ -122,22 +147,24 @@ function startChart(chart) {
 
   for (const button of all("button[data-from]")) {
     button.onclick = () => {
-      const [from, to] = [Number(button.dataset.from), Number(button.dataset.to)];
-      const margin = Math.max((to - from) / 3, 50 * bin);
+      // All of a long fault would be all of the chart, so show how it begins.
+      const from = Number(button.dataset.from);
+      const to = Math.min(Number(button.dataset.to), from + (end - start) / 2);
+      const margin = Math.max((to - from) / 8, 50 * bin);
       zoom(from - margin, to + margin);
       chart.scrollIntoView({ block: "center" });
     };
   }
   onToggle("operation", (operation, on) => {
     plot.showsOperation[Number(operation)] = on;
-    plot.draw();
+    draw();
   });
   onToggle("outcome", (outcome, on) => {
     plot.showsOutcome[OUTCOMES.indexOf(outcome)] = on;
-    plot.draw();
+    draw();
   });
-  window.onresize = matchMedia("(prefers-color-scheme: dark)").onchange = () => plot.draw();
-  plot.draw();
+  window.onresize = matchMedia("(prefers-color-scheme: dark)").onchange = draw;
+  draw();
 }
 
 /** @param {HTMLElement} logs */
@@ -151,25 +178,31 @@ function startLogs(logs) {
 
 /** @param {HTMLElement} button */
 function startCopy(button) {
-  button.onclick = async () => {
-    const [command] = all(".command code");
-    // The clipboard is closed to pages served over plain HTTP, where selecting is all that can be done.
-    getSelection()?.selectAllChildren(command);
-    await navigator.clipboard.writeText(command.textContent ?? "");
-    button.textContent = "Copied";
+  button.onclick = () => {
+    getSelection()?.selectAllChildren(all(".command code")[0]);
+    // Unlike `navigator.clipboard`, this is open to pages that are served over plain HTTP.
+    button.textContent = document.execCommand("copy") ? "Copied" : "Selected: press Ctrl-C";
   };
 }
 
 /**
- * Scrolls a timeline that is wider than the page to the operation that it is about.
- * @param {HTMLElement} culprit
+ * Scrolls a timeline that is wider than the page to the operation that it is about. The clients' names stay
+ * in view, and the bars' labels stay to the right of them.
+ * @param {HTMLElement} timeline
  */
-function reveal(culprit) {
-  const figure = /** @type {HTMLElement} */ (culprit.closest("figure"));
-  figure.scrollLeft = culprit.getBoundingClientRect().right + 40 - figure.getBoundingClientRect().right;
+function reveal(timeline) {
+  const figure = /** @type {HTMLElement} */ (timeline.closest("figure"));
+  const names = timeline.querySelector(".client")?.getBoundingClientRect().width ?? 0;
+  timeline.style.setProperty("--names", `${names}px`);
+  const culprit = timeline.querySelector(".culprit");
+  if (culprit) figure.scrollLeft += culprit.getBoundingClientRect().right + 40 - figure.getBoundingClientRect().right;
 }
 
-all(".culprit").forEach(reveal);
+for (const anomaly of all(".anomaly")) {
+  const revealAll = () => anomaly.querySelectorAll(".timeline").forEach((it) => reveal(/** @type {HTMLElement} */ (it)));
+  anomaly.addEventListener("toggle", revealAll);
+  revealAll();
+}
 all("#chart").forEach(startChart);
 all("#logs").forEach(startLogs);
 all("#copy").forEach(startCopy);

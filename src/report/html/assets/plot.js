@@ -14,7 +14,8 @@
  */
 
 const OUTCOMES = ["ok", "fail", "info"];
-const LEFT = 128;
+/** The least and the most room to the left of the time axis. The nodes' names decide. */
+const MARGINS = [128, 230];
 const RIGHT = 20;
 const TRACK = 18;
 
@@ -33,6 +34,19 @@ const compact = (value) => value.toLocaleString("en", { notation: "compact", max
 /** @param {number[]} values */
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
+/**
+ * Names without the start and the end that they all share: `…3…` for `db-3.example.com`.
+ * @param {string[]} names
+ */
+function distinctParts(names) {
+  const split = names.map((name) => name.split(/(?<=[.:-])|(?=[.:-])/));
+  const shared = (/** @type {number} */ at) => split.every((words) => words.length > 1 && words.at(at) === split[0].at(at));
+  const [head, tail] = [shared(0) ? "…" : "", shared(-1) ? "…" : ""];
+  while (shared(0)) split.forEach((words) => words.shift());
+  while (shared(-1)) split.forEach((words) => words.pop());
+  return split.map((words) => head + words.join("") + tail);
+}
+
 class Plot {
   /** @param {HTMLCanvasElement} canvas @param {Data} data */
   constructor(canvas, data) {
@@ -43,6 +57,10 @@ class Plot {
     this.from = data.start;
     this.to = data.end;
     this.width = 0;
+    /** Where the time axis starts. */
+    this.left = MARGINS[0];
+    /** The lanes' names as they are painted. */
+    this.names = data.lanes.map((lane) => lane.name);
     /** How many of the data's bins make one bar. */
     this.stride = 1;
     this.showsOperation = data.operations.map(() => true);
@@ -73,12 +91,12 @@ class Plot {
 
   /** @param {number} time */
   x(time) {
-    return LEFT + ((time - this.from) / (this.to - this.from)) * (this.width - LEFT - RIGHT);
+    return this.left + ((time - this.from) / (this.to - this.from)) * (this.width - this.left - RIGHT);
   }
 
   /** @param {number} x */
   timeAt(x) {
-    return this.from + ((x - LEFT) / (this.width - LEFT - RIGHT)) * (this.to - this.from);
+    return this.from + ((x - this.left) / (this.width - this.left - RIGHT)) * (this.to - this.from);
   }
 
   /** @param {Row} row @param {number} latency */
@@ -160,10 +178,21 @@ class Plot {
   clipped(paint) {
     this.pen.save();
     this.pen.beginPath();
-    this.pen.rect(LEFT, 0, this.width - LEFT - RIGHT, this.canvas.height);
+    this.pen.rect(this.left, 0, this.width - this.left - RIGHT, this.canvas.height);
     this.pen.clip();
     paint();
     this.pen.restore();
+  }
+
+  /** Widens the margin to fit the nodes' names, and shortens them if that is not enough. */
+  fitNames() {
+    this.pen.font = `600 12px ${this.style.fontFamily}`;
+    const room = (/** @type {string[]} */ names) => 30 + Math.max(0, ...names.map((name) => this.pen.measureText(name).width));
+    const most = Math.min(MARGINS[1], this.width / 4);
+    this.names = this.data.lanes.map((lane) => lane.name);
+    const nodes = this.names.filter((name) => name !== "cluster");
+    if (room(nodes) > most && nodes.length > 1) this.names.splice(0, nodes.length, ...distinctParts(nodes));
+    this.left = Math.ceil(Math.max(MARGINS[0], Math.min(room(this.names), most)));
   }
 
   /** Places the rows, and returns where the last one ends. */
@@ -190,6 +219,7 @@ class Plot {
     this.canvas.width = this.width * scale;
     this.canvas.height = (bottom + 28) * scale;
     this.pen.scale(scale, scale);
+    this.fitNames();
 
     // A bar is some pixels wide, and holds enough operations to be more than noise.
     const { start, end, bin, counts } = this.data;
@@ -208,7 +238,7 @@ class Plot {
 
   /** @param {number} bottom */
   drawAxis(bottom) {
-    const step = Math.max(this.data.timed ? 0 : 1, roundUp(((this.to - this.from) * 90) / (this.width - LEFT)));
+    const step = Math.max(this.data.timed ? 0 : 1, roundUp(((this.to - this.from) * 90) / (this.width - this.left)));
     for (let tick = Math.ceil(this.from / step); tick * step <= this.to; tick++) {
       const x = Math.round(this.x(tick * step));
       this.write(this.formatTime(tick * step, step), x, bottom + 17, { align: "center" });
@@ -222,7 +252,7 @@ class Plot {
    * @param {Row} row @param {string} name @param {string} unit
    */
   drawFrame(row, name, unit) {
-    this.write(name, 20, row.top + row.height / 2 - 8, { ink: "text", bold: true, room: LEFT - 66 });
+    this.write(name, 20, row.top + row.height / 2 - 8, { ink: "text", bold: true, room: this.left - 66 });
     this.write(unit, 20, row.top + row.height / 2 + 8);
     this.clipped(() => {
       this.ink("fault", 0.11);
@@ -234,9 +264,9 @@ class Plot {
 
   /** @param {number} y @param {string} label */
   drawGridLine(y, label) {
-    this.write(label, LEFT - 6, y, { align: "right" });
+    this.write(label, this.left - 6, y, { align: "right" });
     this.ink("fault", 0.18);
-    this.pen.fillRect(LEFT, Math.round(y), this.width - LEFT - RIGHT, 1);
+    this.pen.fillRect(this.left, Math.round(y), this.width - this.left - RIGHT, 1);
   }
 
   /** @param {Row} row */
@@ -307,10 +337,10 @@ class Plot {
   drawLane(row) {
     const lane = this.data.lanes[row.of];
     const strip = row.top + row.height - 4;
-    this.write(lane.name, 20, row.top + row.height / 2, { ink: "text", bold: true, room: LEFT - 28 });
+    this.write(this.names[row.of], 20, row.top + row.height / 2, { ink: "text", bold: true, room: this.left - 28 });
     this.clipped(() => {
       this.ink("well");
-      this.pen.fillRect(LEFT, row.top, this.width, row.height);
+      this.pen.fillRect(this.left, row.top, this.width, row.height);
       for (const { bar, left, width } of this.bars()) {
         const served = this.count(lane.ok, bar) > 0;
         this.ink(served ? "ok" : "info", 0.85);
@@ -327,7 +357,7 @@ class Plot {
    * @param {Fault} fault @param {number} top
    */
   drawFault(fault, top) {
-    const [left, right] = [Math.max(LEFT - 1, this.x(fault.start)), Math.min(this.width, this.x(fault.end))];
+    const [left, right] = [Math.max(this.left - 1, this.x(fault.start)), Math.min(this.width, this.x(fault.end))];
     if (fault.recovered !== null) {
       const end = this.x(fault.recovered);
       this.ink("fault");
