@@ -1,10 +1,12 @@
 //! Jepsen as one binary: install a distributed database over SSH, drive clients against it while
 //! faults strike, and check the history of what they saw.
 //!
-//! There are two ways to use it as a library.
+//! There are three ways to use it as a library.
 //!
 //! **The checkers alone**, on histories from files or from memory: see [`history`] and [`checker`].
 //! With `default-features = false`, no SSH or database crate is compiled.
+//!
+//! **Tests written in Rust.** Build a `Plan`, and run it with `Registry::run`, from a `#[test]` if you like.
 //!
 //! **The whole command line, with parts of your own.** Implement `Db`, `Client`, `Workload`,
 //! `Nemesis` or a model, add them to a `Registry`, and call its `main`. `docs/extending.md` is a
@@ -25,6 +27,8 @@ mod config;
 #[cfg(feature = "cluster")]
 mod db;
 #[cfg(feature = "cluster")]
+mod embed;
+#[cfg(feature = "cluster")]
 mod lab;
 #[cfg(feature = "cluster")]
 mod nemesis;
@@ -33,13 +37,19 @@ mod options;
 #[cfg(feature = "cluster")]
 mod os;
 #[cfg(feature = "cluster")]
+mod plan;
+#[cfg(feature = "cluster")]
 mod registry;
 #[cfg(feature = "cluster")]
 mod runner;
 #[cfg(feature = "cluster")]
+mod search;
+#[cfg(feature = "cluster")]
 mod secrets;
 #[cfg(feature = "cluster")]
 mod ssh;
+#[cfg(feature = "cluster")]
+mod suite;
 #[cfg(feature = "cluster")]
 mod template;
 #[cfg(feature = "cluster")]
@@ -50,9 +60,12 @@ pub use {
     async_trait::async_trait,
     client::{Client, Failure},
     db::{Db, Identity, Integrity, Operator, Profile},
+    embed::in_lab,
     fastrand::Rng,
-    nemesis::{Fault, Needs, Nemesis, Targets},
+    nemesis::{Deployment, Fault, Needs, Nemesis, Targets},
     os::{CONF, Cluster, DATA, Daemon, LOG, Node, Package, on_each, quote},
+    plan::Plan,
     registry::Registry,
+    runner::Outcome,
     workload::{Account, Ending, MicroOp, Promise, Request, Response, Schema, Seat, Transfer, Workload},
 };

@@ -3,9 +3,14 @@
 //! They are masked by value, because a server may repeat one anywhere: in a log, an error or a version.
 
 use std::borrow::Cow;
+use std::fs::{self, File};
+use std::io::{self, BufReader, BufWriter, Write};
+use std::path::Path;
 use std::sync::RwLock;
 
 use anyhow::{Context, Result};
+use bstr::ByteSlice;
+use bstr::io::BufReadExt;
 
 /// What stands in a secret's place.
 pub const MASK: &str = "(hidden)";
@@ -39,4 +44,25 @@ pub fn mask(text: &str) -> Cow<'_, str> {
         }
     }
     text
+}
+
+/// Masks every file in `folder`, a line at a time.
+pub fn mask_files(folder: &Path) -> Result<()> {
+    let known = KNOWN.read().unwrap().clone();
+    if known.is_empty() || !folder.exists() {
+        return Ok(());
+    }
+    let mask_all = || -> io::Result<()> {
+        for entry in fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()? {
+            let mut masked = BufWriter::new(tempfile::NamedTempFile::new_in(folder)?);
+            BufReader::new(File::open(entry.path())?).for_byte_line_with_terminator(|line| {
+                let hide = |line: Vec<u8>, secret: &String| line.replace(secret, MASK);
+                masked.write_all(&known.iter().fold(line.to_owned(), hide)).map(|()| true)
+            })?;
+            let permissions = entry.metadata()?.permissions();
+            masked.into_inner()?.persist(entry.path())?.set_permissions(permissions)?;
+        }
+        Ok(())
+    };
+    mask_all().with_context(|| format!("cannot mask the secrets in {}", folder.display()))
 }

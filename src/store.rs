@@ -43,6 +43,9 @@ pub struct StoredTest {
     /// Which repeat this is, from 1, if the test was repeated. `name` then ends in `.` and this number.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub round: Option<u32>,
+    /// Where it was written, if it came from a tests file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
     /// The database and the version that it reported.
     pub database: String,
     pub nodes: Vec<String>,
@@ -57,11 +60,29 @@ pub struct StoredTest {
     pub settings: serde_json::Value,
 }
 
+/// A test in a tests file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Source {
+    pub file: PathBuf,
+    pub test: String,
+}
+
 fn allow_crashes() -> Crashes {
     Crashes::Allow
 }
 
 impl StoredTest {
+    /// A test that was stored without its source names that in its command: `chaos run FILE --only NAME`.
+    #[cfg(feature = "cluster")]
+    pub fn source(&self) -> Option<Source> {
+        self.source.clone().or_else(|| match &shlex::split(&self.command)?[..] {
+            [_, _, file, only, test, ..] if only == "--only" => {
+                Some(Source { file: self.folder.join(Path::new(file).file_name()?), test: test.clone() })
+            }
+            _ => None,
+        })
+    }
+
     /// What it had to show in order to pass.
     pub fn expectation(&self) -> Expectation {
         Expectation { verdict: self.expect, crashes: self.crashes }
@@ -73,6 +94,9 @@ impl StoredTest {
 pub struct TestResult {
     #[serde(flatten)]
     pub judgement: Judgement,
+    /// The database and the version that it reported.
+    #[serde(default)]
+    pub database: String,
     pub ok: u64,
     pub fail: u64,
     pub info: u64,
@@ -101,7 +125,10 @@ impl TestDir {
     }
 
     pub fn read_test(&self) -> Result<StoredTest> {
-        read(&self.0.join("test.json"))
+        let mut test: StoredTest = read(&self.0.join("test.json"))?;
+        // The history of 0.1.0 does not say whether its run finished, but only then was there a result.
+        test.check.needs_finish = !self.0.join("result.json").exists();
+        Ok(test)
     }
 
     pub fn write_test(&self, test: &StoredTest) -> Result<()> {

@@ -16,10 +16,27 @@ pub struct Budget {
 /// The part of a [`Budget`] that ran out. It displays as a clause that names the option to raise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Exhausted {
+    /// The time limit, which was so long.
     #[error("the time limit of {} ran out (raise --timeout)", humantime::format_duration(*.0))]
     Time(Duration),
+    /// The memory limit, which was so many bytes.
     #[error("the memory limit of {} was reached (raise --memory)", ByteSize(*.0))]
     Memory(u64),
+}
+
+/// What a user allows each check, where that is not the default.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Limits {
+    pub timeout: Option<Duration>,
+    pub memory: Option<ByteSize>,
+}
+
+impl Limits {
+    /// A budget whose clock starts now.
+    pub fn budget(self) -> Budget {
+        let budget = Budget { memory: self.memory.map(|memory| memory.as_u64()), ..Budget::default() };
+        self.timeout.map_or(budget, |timeout| budget.with_timeout(timeout))
+    }
 }
 
 impl Default for Budget {
@@ -29,6 +46,7 @@ impl Default for Budget {
 }
 
 impl Budget {
+    /// Limits the time that the check takes.
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }

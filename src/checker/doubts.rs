@@ -1,54 +1,34 @@
-//! What keeps a history with no anomaly from passing, whatever its model.
+//! What a history says of its run, whatever its model: the doubts that keep it from passing, and its crashes.
 
-use super::{Judgement, Settings, Verdict};
+use super::evidence::Evidence;
+use super::{Anomaly, Judgement, Picture, Settings, Verdict};
 use crate::history::{Counts, History, Note, Outcome, seconds};
 
 /// In a history that chaos did not record, fewer calls than this may all miss by chance or by design.
 const FAIR_TRIAL: u64 = 5;
 
-/// Turns a pass that proves too little into `unknown`, and adds what the history says of its run.
+/// Turns a pass that proves too little into `unknown`, and says what any other pass rests on.
 pub(super) fn apply(history: &History, settings: &Settings, judgement: &mut Judgement) {
-    let mut doubts = Vec::new();
-    if history.is_empty() {
+    report_damage(history, judgement);
+    let mut doubts = noted_doubts(history);
+    let has_cause = !doubts.is_empty();
+    if history.counts().ok > 0 {
+        doubts.splice(0..0, untested_operations(history, &mut judgement.notes));
+        // A run that says why it ended early need not be told what it missed by that.
+        doubts.extend(missing_end(history, settings).filter(|_| !has_cause).map(str::to_owned));
+    } else if !history.is_empty() {
+        doubts.insert(0, "No operation succeeded, so nothing was tested.".to_owned());
+    } else if !has_cause {
         doubts.push("The history has no operations, so nothing was tested.".to_owned());
-    } else if history.counts().ok == 0 {
-        doubts.push("No operation succeeded, so nothing was tested.".to_owned());
-    } else {
-        for (f, Counts { fail, info, .. }) in history.counts_by_f().filter(|(_, counts)| counts.ok == 0) {
-            let sentence = format!("No `{f}` succeeded: {fail} failed and {info} timed out.");
-            // To fail is a proper answer to a compare-and-set.
-            let by_chance = fail + info < FAIR_TRIAL || f == "cas" && fail > 0;
-            if is_run(history) || !by_chance { doubts.push(sentence) } else { judgement.notes.push(sentence) }
-        }
     }
-    let mut final_reads = None;
-    let mut faults = rustc_hash::FxHashMap::default();
-    for at in history.notes() {
-        match &at.note {
-            Note::Inject { id, fault, .. } => drop(faults.insert(id, fault.as_str())),
-            Note::Verify { id, held: false, detail } => {
-                doubts.push(format!(
-                    "A fault did not take hold: {} ({detail}).",
-                    faults.get(id).unwrap_or(&"unnamed")
-                ));
+    if judgement.verdict == Verdict::Valid && doubts.is_empty() {
+        let evidence = Evidence::of(history, settings);
+        match evidence.too_little() {
+            Some(doubt) => doubts.push(doubt),
+            None => {
+                (judgement.evidence, judgement.weaknesses) = (Some(evidence.line()), evidence.weaknesses())
             }
-            Note::Doubt { detail } => {
-                doubts.push(format!("The run is in doubt: {}.", detail.trim_end_matches('.')))
-            }
-            Note::Crash { node, process, detail } => {
-                let when = at.time.map(|time| format!(" at {}", seconds(time))).unwrap_or_default();
-                judgement.crashes.push(format!("{process} on {node} crashed{when}: {detail}"));
-            }
-            Note::FinalReads => final_reads = Some(at.index),
-            _ => {}
         }
-    }
-    let read_after =
-        |index| history.ops().rev().take_while(|op| op.index() > index).any(|op| op.outcome() == Outcome::Ok);
-    if settings.final_reads && !final_reads.is_some_and(read_after) {
-        doubts.push(
-            "No final read succeeded after the faults were healed, so lost data could go unseen.".to_owned(),
-        );
     }
     if judgement.verdict == Verdict::Valid && !doubts.is_empty() {
         judgement.verdict = Verdict::Unknown;
@@ -62,6 +42,71 @@ pub(super) fn apply(history: &History, settings: &Settings, judgement: &mut Judg
     judgement.notes.extend(history.notices().iter().map(|notice| format!("In the input, {notice}.")));
 }
 
+/// Adds the servers' crashes, and what the database's own integrity check has found.
+fn report_damage(history: &History, judgement: &mut Judgement) {
+    for at in history.notes() {
+        match &at.note {
+            Note::Crash { node, process, detail } => {
+                let when = at.time.map(|time| format!(" at {}", seconds(time))).unwrap_or_default();
+                judgement.crashes.push(format!("{process} on {node} crashed{when}: {detail}"));
+            }
+            Note::Corruption { detail } => {
+                let summary = format!("The database's own integrity check failed: {detail}");
+                let picture = Picture::Timeline { culprit: at.index, legal: Vec::new() };
+                if judgement.verdict != Verdict::Invalid {
+                    (judgement.verdict, judgement.summary) = (Verdict::Invalid, summary.clone());
+                }
+                judgement.anomalies.push(Anomaly::new(history, "corruption", summary, [], picture));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A doubt for each kind of operation that never succeeded, or a note where that may be chance.
+fn untested_operations(history: &History, notes: &mut Vec<String>) -> Vec<String> {
+    let mut doubts = Vec::new();
+    for (f, Counts { fail, info, .. }) in history.counts_by_f().filter(|(_, counts)| counts.ok == 0) {
+        let sentence = format!("No `{f}` succeeded: {fail} failed and {info} timed out.");
+        // To fail is a proper answer to a compare-and-set.
+        let by_chance = fail + info < FAIR_TRIAL || f == "cas" && fail > 0;
+        if is_run(history) || !by_chance { doubts.push(sentence) } else { notes.push(sentence) }
+    }
+    doubts
+}
+
+fn noted_doubts(history: &History) -> Vec<String> {
+    let (mut doubts, mut faults) = (Vec::new(), rustc_hash::FxHashMap::default());
+    for at in history.notes() {
+        match &at.note {
+            Note::Inject { id, fault, .. } => drop(faults.insert(id, fault.as_str())),
+            Note::Verify { id, held: false, detail } => {
+                let fault = faults.get(id).unwrap_or(&"unnamed");
+                doubts.push(format!("A fault did not take hold: {fault} ({detail})."));
+            }
+            Note::Doubt { detail } => {
+                doubts.push(format!("The run is in doubt: {}.", detail.trim_end_matches('.')))
+            }
+            _ => {}
+        }
+    }
+    doubts
+}
+
+fn missing_end(history: &History, settings: &Settings) -> Option<&'static str> {
+    let position = |note: Note| history.notes().iter().find(|at| at.note == note).map(|at| at.index);
+    let read_after =
+        |index| history.ops().rev().take_while(|op| op.index() > index).any(|op| op.outcome() == Outcome::Ok);
+    let needs_finish = settings.needs_finish || position(Note::RunStarted).is_some();
+    if settings.final_reads && !position(Note::FinalReads).is_some_and(read_after) {
+        Some("No final read succeeded after the faults were healed, so lost data could go unseen.")
+    } else if needs_finish && position(Note::RunFinished).is_none() {
+        Some("The run did not finish, so a node that lost data may not have had its final read.")
+    } else {
+        None
+    }
+}
+
 /// A pass that rests on little. A run is meant to show more, but a history from elsewhere may be so by design.
 pub(super) fn thin_pass(history: &History, mut pass: Judgement, doubt: &str) -> Judgement {
     if is_run(history) {
@@ -71,7 +116,7 @@ pub(super) fn thin_pass(history: &History, mut pass: Judgement, doubt: &str) -> 
     pass
 }
 
-/// Only chaos writes notes. A run that was killed before its first one lacks its final reads too.
-fn is_run(history: &History) -> bool {
+/// Only chaos writes notes.
+pub(super) fn is_run(history: &History) -> bool {
     !history.notes().is_empty()
 }

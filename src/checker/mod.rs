@@ -4,6 +4,7 @@ mod admission;
 mod budget;
 mod consistency;
 mod doubts;
+mod evidence;
 mod isolation;
 mod judgement;
 mod keys;
@@ -14,6 +15,7 @@ mod settings;
 mod tally;
 mod witness;
 
+pub(crate) use budget::Limits;
 pub use budget::{Budget, Exhausted};
 pub use consistency::Consistency;
 pub use judgement::{Anomaly, Case, Dependency, Judgement, Onset, OpView, Picture, Verdict};

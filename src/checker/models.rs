@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::{Budget, Judgement, Model, Settings, admission, doubts, isolation, linear, tally};
+use super::{Budget, Exhausted, Judgement, Model, Settings, admission, doubts, isolation, linear, tally};
 use crate::history::{Error, History};
 
 /// A way to judge a history.
@@ -64,6 +64,26 @@ impl Models {
         let mut judgement = checker.check(history, settings, budget)?;
         doubts::apply(history, settings, &mut judgement);
         Ok(judgement)
+    }
+
+    /// Judges what reading a file has given. One that did not fit in memory is `unknown`, with no history.
+    pub(crate) fn check_read(
+        &self,
+        read: Result<History, Error>,
+        settings: &Settings,
+        budget: &Budget,
+    ) -> Result<(History, Judgement), Error> {
+        match read {
+            Err(Error::TooLarge { line }) => {
+                let limit = Exhausted::Memory(budget.memory());
+                Ok((
+                    History::default(),
+                    Judgement::unknown(format!("Reading stopped at line {line}: {limit}.")),
+                ))
+            }
+            Err(error) => Err(error),
+            Ok(history) => self.check(&history, settings, budget).map(|judgement| (history, judgement)),
+        }
     }
 
     pub(crate) fn get(&self, name: &str) -> Result<&dyn Checker, Error> {

@@ -16,6 +16,9 @@ pub struct Settings {
     pub independent: bool,
     /// A pass needs an operation that succeeded after [`Note::FinalReads`](crate::history::Note).
     pub final_reads: bool,
+    /// A pass needs [`Note::RunFinished`](crate::history::Note), even if the history has no `RunStarted`.
+    #[serde(skip)]
+    pub needs_finish: bool,
     /// A bank's balances may be negative.
     pub allow_overdraft: bool,
 }

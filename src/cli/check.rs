@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 use serde::Serialize;
 
 use super::{Exit, complain};
-use crate::checker::{Budget, Consistency, Exhausted, Judgement, Models, Settings};
+use crate::checker::{Consistency, Expectation, Judgement, Limits, Models, Settings, Status};
 use crate::history::{self, Counts, History, Order};
 use crate::report::verdict::{printable, render};
 use crate::store::{TestDir, Versioned};
@@ -23,7 +23,7 @@ Examples:
   chaos check history.edn --model list-append --consistency snapshot-isolation
   chaos check - --model bank --initial '{\"0\":100,\"1\":0}' --json < history.jsonl
 
-Exit codes: 0 valid, 1 invalid, 2 unknown, 254 bad arguments or input.";
+Exit codes: 0 valid, 1 invalid or a server crashed, 2 unknown, 254 bad arguments or input.";
 
 /// Check history files, or stored tests with their own settings
 #[derive(clap::Args)]
@@ -80,31 +80,27 @@ pub(super) struct Judged {
     pub history: History,
     pub settings: Settings,
     pub judgement: Judgement,
+    pub status: Status,
 }
 
 impl ModelOptions {
     /// Loads and judges a history file, `-`, or the folder of one test.
     pub(super) fn judge(&self, path: &Path, models: &Models) -> Result<Judged> {
         let file = history_file(path)?;
-        let settings = self.settings(&file)?;
+        let stored = stored_test(&file).map(|test| test.read_test()).transpose()?;
+        let crashes = stored.as_ref().map(|test| test.crashes).unwrap_or_default();
+        let settings = self.settings(stored.map(|test| test.check));
         models.get(&settings.model)?;
-        let (history, judgement) = match History::read_ordered(&file, self.budget().memory(), self.order) {
-            Err(history::Error::TooLarge { line }) => {
-                let limit = Exhausted::Memory(self.budget().memory());
-                (History::default(), Judgement::unknown(format!("Reading stopped at line {line}: {limit}.")))
-            }
-            read => read
-                .and_then(|history| {
-                    let judgement = models.check(&history, &settings, &self.budget())?;
-                    Ok((history, judgement))
-                })
-                .with_context(|| name(&file))?,
-        };
-        Ok(Judged { history, settings, judgement })
+        let limits = Limits { timeout: self.timeout, memory: self.memory };
+        let read = History::read_ordered(&file, limits.budget().memory(), self.order);
+        let (history, judgement) =
+            models.check_read(read, &settings, &limits.budget()).with_context(|| name(&file))?;
+        // This command answers whether the history is valid, whatever verdict its test has expected.
+        let status = Expectation { crashes, ..Expectation::default() }.status(&judgement, false);
+        Ok(Judged { history, settings, judgement, status })
     }
 
-    fn settings(&self, file: &Path) -> Result<Settings> {
-        let stored = stored_test(file).map(|test| test.read_test()).transpose()?.map(|test| test.check);
+    fn settings(&self, stored: Option<Settings>) -> Settings {
         let mut settings = match (stored, &self.model) {
             (Some(stored), Some(model)) if stored.model != *model => {
                 Settings { model: model.clone(), consistency: None, ..stored }
@@ -116,13 +112,7 @@ impl ModelOptions {
         settings.initial = self.initial.clone().or(settings.initial);
         settings.independent |= self.independent;
         settings.allow_overdraft |= self.allow_overdraft;
-        Ok(settings)
-    }
-
-    fn budget(&self) -> Budget {
-        let budget = Budget::default();
-        let budget = self.timeout.map_or(budget, |timeout| budget.with_timeout(timeout));
-        self.memory.map_or(budget, |memory| budget.with_memory(memory.as_u64()))
+        settings
     }
 }
 
@@ -186,7 +176,7 @@ pub fn main(args: Args, models: &Models) -> Result<Exit> {
         }
     }
     for file in &files {
-        let Judged { history, settings, judgement } = match args.options.judge(file, models) {
+        let Judged { history, settings, judgement, status } = match args.options.judge(file, models) {
             Ok(judged) => judged,
             Err(error) => {
                 complain(&error);
@@ -194,7 +184,7 @@ pub fn main(args: Args, models: &Models) -> Result<Exit> {
                 continue;
             }
         };
-        exit = exit.max(judgement.verdict.into());
+        exit = exit.max(status.into());
         let text = if args.json {
             let path = &file.to_string_lossy();
             let line = Line { path, model: &settings.model, judgement: &judgement, counts: history.counts() };

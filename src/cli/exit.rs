@@ -1,8 +1,8 @@
-use crate::checker::{Status, Verdict};
+use crate::checker::Status;
 
 /// How a command ends. Over several tests or files, the greatest wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(not(feature = "cluster"), expect(dead_code, reason = "only a run can break or be interrupted"))]
+#[cfg_attr(not(feature = "cluster"), expect(dead_code, reason = "only a run can be interrupted"))]
 pub enum Exit {
     Valid,
     Unknown,
@@ -22,16 +22,6 @@ impl Exit {
             Self::Interrupted => 130,
             Self::BadInput => 254,
             Self::Broke => 255,
-        }
-    }
-}
-
-impl From<Verdict> for Exit {
-    fn from(verdict: Verdict) -> Self {
-        match verdict {
-            Verdict::Valid => Self::Valid,
-            Verdict::Invalid => Self::Invalid,
-            Verdict::Unknown => Self::Unknown,
         }
     }
 }

@@ -7,14 +7,13 @@ mod exit;
 mod export;
 mod report;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
 
 use crate::checker::Models;
-use crate::report::verdict::indented;
+use crate::report::complain;
 use exit::Exit;
 
 /// The commands that need nothing but a history.
@@ -56,10 +55,4 @@ fn main_with<C: Parser>(run: impl FnOnce(C) -> Result<Exit>) -> ExitCode {
         }
     };
     ExitCode::from(exit.code())
-}
-
-/// If standard error is closed too, the exit code is all that is left.
-fn complain(error: &anyhow::Error) {
-    let text = indented(&format!("{error:#}"));
-    writeln!(io::stderr(), "{} {text}", console::style("error:").red().bold().for_stderr()).ok();
 }

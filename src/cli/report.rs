@@ -77,7 +77,7 @@ fn draw_test(entry: &mut Entry, has_index: bool, args: &Args, models: &Models) -
     let file = entry.dir.history();
     let page = destination(args, &file, entry.dir.report())?;
     let (history, judgement) = if let Some(options) = &args.options {
-        let Judged { history, settings, judgement } = options.judge(&file, models)?;
+        let Judged { history, settings, judgement, .. } = options.judge(&file, models)?;
         entry.test.check = settings;
         (history, Some(judgement))
     } else if !file.exists() {
@@ -102,7 +102,7 @@ fn draw_history(args: &Args, models: &Models) -> Result<PathBuf> {
     let page = destination(args, file, beside)?;
     let (history, judged) = match &args.options {
         Some(options) => {
-            let Judged { history, settings, judgement } = options.judge(file, models)?;
+            let Judged { history, settings, judgement, .. } = options.judge(file, models)?;
             (history, Some((settings, judgement)))
         }
         None => (read(file)?, None),

@@ -3,17 +3,38 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::MAX_TESTS;
+use super::mistake::Mistake;
 use super::yaml::{Content, Yaml};
-use super::{MAX_TESTS, Mistake};
+use crate::secrets::MASK;
 
 const MAX_DEPTH: usize = 20;
 
-/// Each combination, with what it adds to the test's name.
-pub fn expand(test: Yaml) -> Result<Vec<(Yaml, String)>, Mistake> {
-    let Some(Yaml { content: Content::Map(axes), line }) = test.get("matrix").cloned() else {
-        return Ok(vec![(test, String::new())]);
-    };
-    let mut combinations = vec![(test, String::new())];
+/// A test with one value from each list of its matrix.
+#[derive(Clone)]
+pub struct Combination {
+    pub test: Yaml,
+    /// The path of each value, its position in its list, and the value.
+    choices: Vec<(String, usize, Value)>,
+}
+
+impl Combination {
+    /// What it adds to the test's name. A value that the `public` plan hides goes by its position, from 1.
+    pub fn suffix(&self, public: &Value) -> String {
+        let part = |(path, position, value): &(String, usize, Value)| {
+            let shown =
+                path.split('.').fold(public, |tree, key| if tree.is_object() { &tree[key] } else { tree });
+            let is_hidden = shown.to_string().contains(MASK) || path.starts_with("db") && shown != value;
+            format!("-{}", if is_hidden { (position + 1).to_string() } else { label(value) })
+        };
+        self.choices.iter().map(part).collect()
+    }
+}
+
+pub fn expand(test: Yaml) -> Result<Vec<Combination>, Mistake> {
+    let matrix = test.get("matrix").cloned();
+    let mut combinations = vec![Combination { test, choices: Vec::new() }];
+    let Some(Yaml { content: Content::Map(axes), line }) = matrix else { return Ok(combinations) };
     for (path, axis) in &axes {
         if !matches!(&axis.content, Content::List(values) if !values.is_empty()) {
             return Err(Mistake::new(
@@ -31,11 +52,12 @@ pub fn expand(test: Yaml) -> Result<Vec<(Yaml, String)>, Mistake> {
             ));
         }
         let mut longer = Vec::new();
-        for (test, suffix) in &combinations {
-            for value in axis.items() {
-                let mut test = test.clone();
-                set(&mut test, path, value);
-                longer.push((test, format!("{suffix}-{}", label(&value.to_json()))));
+        for shorter in &combinations {
+            for (position, value) in axis.items().iter().enumerate() {
+                let mut combination = shorter.clone();
+                set(&mut combination.test, path, value);
+                combination.choices.push((path.clone(), position, value.to_json()));
+                longer.push(combination);
             }
         }
         combinations = longer;
@@ -59,7 +81,7 @@ fn set(tree: &mut Yaml, path: &str, value: &Yaml) {
 }
 
 /// A value as part of a name: `{kill: {process: pd}}` is `kill-pd`, and `[kill, pause]` is `kill+pause`.
-pub fn label(value: &Value) -> String {
+fn label(value: &Value) -> String {
     fn words(value: &Value, is_outermost: bool) -> String {
         match value {
             Value::Null => "none".to_owned(),

@@ -1,6 +1,8 @@
-//! A tests file to validated tests. A mistake gets its line, before any node is touched.
+//! A tests file to plans, and a plan to a validated test. A mistake gets its line, before any node is touched.
 
 mod matrix;
+mod mistake;
+mod resolve;
 pub mod schema;
 mod validate;
 mod yaml;
@@ -12,9 +14,15 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
-use crate::options::{Count, Span};
-use crate::registry::{Entries, OptionsError, Registry};
-use crate::runner::{Named, Nodes, Settings, Test};
+pub use resolve::resolve;
+
+use crate::options::Span;
+use crate::plan::Plan;
+use crate::registry::Registry;
+use crate::runner::Test;
+use crate::store::Source;
+use matrix::Combination;
+use mistake::{Flaw, Mistake, Place};
 use yaml::{Content, Yaml};
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -27,30 +35,6 @@ pub struct Overrides {
     pub time: Option<Span>,
 }
 
-struct Mistake {
-    line: u64,
-    message: String,
-}
-
-impl Mistake {
-    fn new(line: u64, message: impl ToString) -> Self {
-        Self { line, message: message.to_string() }
-    }
-
-    /// A mistake that serde found in `yaml`, which are the options of `owner`.
-    fn within(yaml: &Yaml, owner: &str, error: &OptionsError) -> Self {
-        let message = error.inner().to_string().replace("unknown field", "unknown key");
-        let message =
-            message.replace("unknown variant", "unknown value").replace("missing field", "missing key");
-        let message = message.replace("there are no fields", "it has no options");
-        let place = [owner, &error.path().to_string()].join(".");
-        match place.trim_matches('.') {
-            "" => Self::new(yaml.line, message),
-            place => Self::new(yaml.line_at(error.path()), format!("{place}: {message}")),
-        }
-    }
-}
-
 pub fn load(file: &Path, overrides: Overrides, registry: &Registry) -> Result<Vec<Test>> {
     let mut text = Vec::new();
     let read = std::fs::File::open(file).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut text));
@@ -60,26 +44,14 @@ pub fn load(file: &Path, overrides: Overrides, registry: &Registry) -> Result<Ve
         "{} is larger than the limit of 1 MiB for a tests file",
         file.display()
     );
-    let folder = std::path::absolute(file)?.parent().unwrap_or(Path::new("/")).to_owned();
-    parse(&text, &file.to_string_lossy(), &folder, overrides, registry)
-}
-
-/// `origin` is what messages call the text, and its paths are relative to `folder`.
-pub fn parse(
-    text: &[u8],
-    origin: &str,
-    folder: &Path,
-    overrides: Overrides,
-    registry: &Registry,
-) -> Result<Vec<Test>> {
-    let reader = Reader { folder, overrides, registry };
-    Yaml::parse(text)
-        .and_then(|file| reader.tests(&file))
-        .map_err(|Mistake { line, message }| anyhow!("{origin}:{}: {message}", line.max(1)))
+    let reader = Reader { file: &std::path::absolute(file)?, overrides, registry };
+    Yaml::parse(&text)
+        .and_then(|yaml| reader.tests(&yaml))
+        .map_err(|Mistake { line, message }| anyhow!("{}:{}: {message}", file.display(), line.max(1)))
 }
 
 struct Reader<'a> {
-    folder: &'a Path,
+    file: &'a Path,
     overrides: Overrides,
     registry: &'a Registry,
 }
@@ -91,7 +63,8 @@ impl Reader<'_> {
         };
         let Content::Map(mut defaults) = file.content.clone() else { return Err(no_tests(file.line)) };
         let listed = defaults.shift_remove("tests");
-        self.check_defaults(&Yaml { line: file.line, content: Content::Map(defaults.clone()) })?;
+        let top = Yaml { line: file.line, content: Content::Map(defaults.clone()) };
+        self.check_defaults(&top).map_err(|flaw| top.locate(flaw))?;
         let listed = listed.ok_or_else(|| no_tests(file.line))?;
 
         let (mut tests, mut names) = (Vec::new(), HashSet::new());
@@ -100,8 +73,8 @@ impl Reader<'_> {
                 return Err(Mistake::new(own.line, "a test is a map, such as `- workload: register`"));
             };
             let merged = Content::Map(defaults.clone().into_iter().chain(keys).collect());
-            for (yaml, suffix) in matrix::expand(Yaml { line: own.line, content: merged })? {
-                let test = self.test(&yaml, &suffix)?;
+            for combination in matrix::expand(Yaml { line: own.line, content: merged })? {
+                let test = self.test(&combination).map_err(|flaw| combination.test.locate(flaw))?;
                 // Some file systems do not tell case apart.
                 if !names.insert(test.name.to_lowercase()) {
                     return Err(Mistake::new(
@@ -122,123 +95,48 @@ impl Reader<'_> {
     }
 
     /// A mistake at the top is one even if every test overrides it.
-    fn check_defaults(&self, top: &Yaml) -> Result<(), Mistake> {
-        settings(top).map_err(|mut mistake| {
-            mistake.message =
-                mistake.message.replace("expected one of `name`", "expected one of `tests`, `name`");
-            mistake
+    fn check_defaults(&self, top: &Yaml) -> Result<(), Flaw> {
+        let plan = plan(top).map_err(|Flaw { place, message }| {
+            Flaw::new(place, message.replace("expected one of `name`", "expected one of `tests`, `name`"))
         })?;
-        // A matrix may have yet to fill in the options.
-        top.get("db").map(|db| chosen("db", db, &self.registry.dbs)).transpose()?;
-        top.get("workload")
-            .map(|workload| chosen("workload", workload, &self.registry.workloads))
-            .transpose()?;
-        for nemesis in top.get("nemesis").map_or(&[][..], Yaml::items) {
-            build("nemesis", nemesis, &self.registry.nemeses)?;
+        let Registry { dbs, workloads, nemeses, .. } = self.registry;
+        // A matrix may have yet to fill in the options, so only the names are checked.
+        if plan.db != Value::Null {
+            resolve::chosen("db", &plan.db, dbs).map_err(|flaw| flaw.under(&Place::of("db")))?;
+        }
+        if plan.workload != Value::Null {
+            let workload = resolve::chosen("workload", &plan.workload, workloads);
+            workload.map_err(|flaw| flaw.under(&Place::of("workload")))?;
+        }
+        for (choice, place) in plan.nemesis.0.iter().zip(resolve::nemesis_places(&plan)) {
+            resolve::build("nemesis", &choice.0, nemeses).map_err(|flaw| flaw.under(&place))?;
         }
         Ok(())
     }
 
-    fn test(&self, yaml: &Yaml, suffix: &str) -> Result<Test, Mistake> {
-        let mut settings = settings(yaml)?;
-        settings.time = self.overrides.time.unwrap_or(settings.time);
+    fn test(&self, combination: &Combination) -> Result<Test, Flaw> {
+        let mut plan = plan(&combination.test)?;
+        plan.time = self.overrides.time.unwrap_or(plan.time);
         if self.overrides.lab {
-            settings.nodes = Some(Nodes::Lab(Count(5)));
+            plan = plan.lab(5);
         }
-        let Registry { dbs, workloads, nemeses, .. } = self.registry;
-        let required = |key: &str, choices: String| {
-            yaml.get(key).ok_or_else(|| {
-                Mistake::new(yaml.line, format!("the test has no `{key}`; choose one of {choices}"))
-            })
-        };
-        let db = build("db", required("db", names(dbs))?, dbs)?;
-        let workload = required("workload", names(workloads))?;
-        let workload_name = build("workload", workload, workloads)?.name;
-        let (make, options) =
-            (workloads[&workload_name].build.clone(), chosen("workload", workload, workloads)?.1.to_json());
-        let nemeses = nemesis_choices(yaml)
-            .map(|choice| build("nemesis", choice, nemeses))
-            .collect::<Result<Vec<_>, _>>()?;
-
-        let family = match &settings.name {
-            Some(name) => name.0.clone(),
-            None if !suffix.is_empty() => db.name.clone(),
-            None => {
-                let faults: indexmap::IndexSet<&str> =
-                    nemeses.iter().map(|nemesis| nemesis.name.as_str()).collect();
-                [workload_name.as_str()].into_iter().chain(faults).collect::<Vec<_>>().join("-")
-            }
-        };
-        let test = Test {
-            name: format!("{family}{suffix}"),
-            family,
-            folder: settings.folder.as_ref().map_or(self.folder.to_owned(), |own| self.folder.join(own)),
-            settings,
-            db: Named { name: db.name, it: db.it.into() },
-            new_workload: Box::new(move || {
-                make(&options).expect("it has been built from these options before")
-            }),
-            nemeses,
-        };
-        validate::validate(&test, yaml).map(|()| test)
+        let mut test = resolve(&plan, self.file.parent().unwrap_or(Path::new("/")), self.registry)?;
+        let suffix = combination.suffix(&test.public_plan());
+        if plan.name.is_none() && !suffix.is_empty() {
+            test.family.clone_from(&test.db.name);
+        }
+        test.name = format!("{}{suffix}", test.family);
+        test.source = Some(Source { file: self.file.to_owned(), test: test.name.clone() });
+        validate::name(&test.name).map(|()| test)
     }
 }
 
-fn settings(yaml: &Yaml) -> Result<Settings, Mistake> {
+fn plan(yaml: &Yaml) -> Result<Plan, Flaw> {
     serde_path_to_error::deserialize(&yaml.to_json()).map_err(|error| {
-        let mut mistake = Mistake::within(yaml, "", &error);
+        let mut flaw = Flaw::of_serde(Place::default(), &error);
         if error.path().to_string() == "nodes" {
-            mistake.message += "; write {vagrant: FOLDER}, {lab: 5} or {ssh: [HOST, ...]}";
+            flaw.message += "; write {vagrant: FOLDER}, {lab: 5} or {ssh: [HOST, ...]}";
         }
-        mistake
+        flaw
     })
-}
-
-/// In the order of [`Test::nemeses`].
-fn nemesis_choices(test: &Yaml) -> impl Iterator<Item = &Yaml> {
-    let items = |key| test.get(key).map_or(&[][..], Yaml::items);
-    items("nemesis").iter().chain(items("script").iter().filter_map(|step| step.get("nemesis")))
-}
-
-fn names<T: ?Sized>(entries: &Entries<T>) -> String {
-    entries.keys().map(String::as_str).collect::<Vec<_>>().join(", ")
-}
-
-/// The name and the options of a choice: a bare name, or a map with one key.
-fn chosen<T: ?Sized>(kind: &str, choice: &Yaml, entries: &Entries<T>) -> Result<(String, Yaml), Mistake> {
-    let no_options = Yaml { line: choice.line, content: Content::Map(Default::default()) };
-    let (name, options) = match &choice.content {
-        Content::Scalar(Value::String(name)) => (name, no_options),
-        Content::Map(map) if map.len() == 1 => match map.first().expect("there is one") {
-            (name, Yaml { content: Content::Scalar(Value::Null), .. }) => (name, no_options),
-            (name, options @ Yaml { content: Content::Map(_), .. }) => (name, options.clone()),
-            (name, other) => {
-                return Err(Mistake::new(
-                    other.line,
-                    format!("the options of `{name}` must be a map; `chaos list` shows them"),
-                ));
-            }
-        },
-        _ => {
-            let message = format!(
-                "a {kind} is one name, or one name with its options indented below it; choose from {}",
-                names(entries)
-            );
-            return Err(Mistake::new(choice.line, message));
-        }
-    };
-    if !entries.contains_key(name) {
-        return Err(Mistake::new(
-            options.line,
-            format!("unknown {kind} `{name}`; choose one of {}", names(entries)),
-        ));
-    }
-    Ok((name.clone(), options))
-}
-
-fn build<T: ?Sized>(kind: &str, choice: &Yaml, entries: &Entries<T>) -> Result<Named<Box<T>>, Mistake> {
-    let (name, options) = chosen(kind, choice, entries)?;
-    let it = (entries[&name].build)(&options.to_json())
-        .map_err(|error| Mistake::within(&options, &name, &error))?;
-    Ok(Named { name, it })
 }

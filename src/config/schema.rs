@@ -4,8 +4,8 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
+use crate::plan::Plan;
 use crate::registry::{Entries, Registry};
-use crate::runner::Settings;
 
 /// Each choice's own schema, with nothing left as a reference.
 pub fn options<T: ?Sized>(entries: &Entries<T>) -> impl Iterator<Item = (&String, Value)> {
@@ -28,7 +28,8 @@ fn choice<T: ?Sized>(entries: &Entries<T>) -> Value {
 }
 
 pub fn schema(registry: &Registry) -> Value {
-    let test = Settings::json_schema(&mut generator()).to_value();
+    let mut test = Plan::json_schema(&mut generator()).to_value();
+    test["description"] = "A test.".into();
     let mut file = test.clone();
     file["properties"]["tests"] =
         json!({ "type": "array", "items": { "$ref": "#/$defs/test" }, "minItems": 1 });

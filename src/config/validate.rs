@@ -2,53 +2,60 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
-use super::yaml::Yaml;
-use super::{Mistake, nemesis_choices};
+use super::mistake::{Flaw, Place};
+use super::resolve::nemesis_places;
+use crate::checker::Verdict;
 use crate::nemesis::{Nemesis, Targets};
 use crate::options::Span;
-use crate::runner::{Nodes, Test, fits_nodes};
+use crate::plan::{Nodes, Plan};
+use crate::runner::{Test, fits_nodes};
 
-pub fn validate(test: &Test, yaml: &Yaml) -> Result<(), Mistake> {
-    let on =
-        |line: u64, checked: Result<()>| checked.map_err(|error| Mistake::new(line, format!("{error:#}")));
-    let at = |key: &str, checked| on(yaml.get(key).unwrap_or(yaml).line, checked);
-    let (settings, db) = (&test.settings, &test.db);
-
-    at("name", check_name(&test.name))?;
-    at("nodes", check_nodes(settings.nodes.as_ref()))?;
+pub fn validate(test: &Test) -> Result<(), Flaw> {
+    let Test { plan, db, .. } = test;
+    // A plan that was made in Rust has not been through the limits of its keys.
+    serde_path_to_error::deserialize::<_, Plan>(&plan.keys())
+        .map(drop)
+        .map_err(|error| Flaw::of_serde(Place::default(), &error))?;
+    name(&test.name)?;
+    at("nodes", check_nodes(plan.nodes.as_ref()))?;
     for (key, value, least) in [
-        ("time", settings.time, Span::millis(100)),
-        ("interval", settings.interval, Span::millis(100)),
-        ("timeout", settings.timeout, Span::millis(1)),
-        ("ready-timeout", settings.ready_timeout, Span::seconds(1)),
-        ("lease", settings.lease, Span::seconds(3)),
+        ("time", plan.time, Span::millis(100)),
+        ("interval", plan.interval, Span::millis(100)),
+        ("timeout", plan.timeout, Span::millis(1)),
+        ("ready-timeout", plan.ready_timeout, Span::seconds(1)),
+        ("lease", plan.lease, Span::seconds(3)),
     ] {
-        at(
-            key,
-            (value >= least).then_some(()).ok_or_else(|| anyhow::anyhow!("`{key}` must be at least {least}")),
-        )?;
+        at(key, (value >= least).then_some(()).ok_or_else(|| anyhow!("`{key}` must be at least {least}")))?;
     }
-    at("interval", check_fault_count(test))?;
+    at("interval", check_fault_count(plan))?;
+    if plan.tries.0 > 1 && plan.expect != Verdict::Invalid {
+        let message =
+            "`tries` waits for an anomaly, so it needs `expect: invalid`; to repeat a test, pass --repeat";
+        return Err(Flaw::new(Place::of("tries"), message));
+    }
     at("db", db.it.package().validate(&test.folder))?;
     let cannot_run = |error: anyhow::Error| error.context(format!("{} cannot run this test", db.name));
     at("db", db.it.supports(&(test.new_workload)().schema()).map_err(cannot_run))?;
 
-    for (nemesis, choice) in test.nemeses.iter().zip(nemesis_choices(yaml)) {
-        on(
-            choice.line,
-            check_nemesis(&*nemesis.it, test).map_err(|error| error.context(nemesis.name.clone())),
-        )?;
+    for (nemesis, place) in test.nemeses.iter().zip(nemesis_places(plan)) {
+        check_nemesis(&*nemesis.it, test)
+            .map_err(|error| Flaw::new(place, format!("{}: {error:#}", nemesis.name)))?;
     }
-    for (step, place) in settings.script.iter().zip(yaml.get("script").map_or(&[][..], Yaml::items)) {
-        if step.at.0 + step.length.0 > settings.time.0 {
-            let message =
-                format!("this step ends after the test's `time` of {}; make that longer", settings.time);
-            return Err(Mistake::new(place.line, message));
-        }
+    if let Some(late) = plan.script.iter().position(|step| step.at.0 + step.length.0 > plan.time.0) {
+        let message = format!("this step ends after the test's `time` of {}; make that longer", plan.time);
+        return Err(Flaw::new(Place::of("script").item(late), message));
     }
     Ok(())
+}
+
+pub fn name(name: &str) -> Result<(), Flaw> {
+    at("name", check_name(name))
+}
+
+fn at(key: &str, checked: Result<()>) -> Result<(), Flaw> {
+    checked.map_err(|error| Flaw::new(Place::of(key), format!("{error:#}")))
 }
 
 /// It names a folder, beside the run's own files.
@@ -88,10 +95,10 @@ fn check_nodes(nodes: Option<&Nodes>) -> Result<()> {
     Ok(())
 }
 
-fn check_fault_count(test: &Test) -> Result<()> {
-    let rounds = test.settings.time.0.div_duration_f64(test.settings.interval.0) / 2.0;
+fn check_fault_count(plan: &Plan) -> Result<()> {
+    let rounds = plan.time.0.div_duration_f64(plan.interval.0) / 2.0;
     ensure!(
-        rounds * test.settings.nemesis.0.len() as f64 <= 1e6,
+        rounds * plan.nemesis.0.len() as f64 <= 1e6,
         "this is past the limit of a million faults; raise `interval`"
     );
     Ok(())
@@ -104,12 +111,12 @@ fn check_nemesis(nemesis: &dyn Nemesis, test: &Test) -> Result<()> {
     }
     ensure!(!needs.servers || test.owns_db(), "it strikes servers that chaos has started, and {db} has none");
     ensure!(
-        nemesis.targets() != Targets::Leader || test.db.it.has_leaders(),
+        !matches!(nemesis.targets(), Targets::Leader | Targets::Follower) || test.db.it.has_leaders(),
         "{db} names no leader; choose other `targets`, or give a `custom` database a `leader` command"
     );
     if let Some(process) = nemesis.process() {
         let is_known = processes.iter().any(|known| known == process);
         ensure!(is_known, "{db} has no process `{process}`; choose one of {}", processes.join(", "));
     }
-    test.settings.nodes.as_ref().and_then(Nodes::names).map_or(Ok(()), |names| fits_nodes(nemesis, &names))
+    test.plan.nodes.as_ref().and_then(Nodes::names).map_or(Ok(()), |names| fits_nodes(nemesis, &names))
 }

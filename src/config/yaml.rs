@@ -10,7 +10,7 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 use serde_saphyr::Spanned;
 
-use super::Mistake;
+use super::mistake::{Flaw, Mistake};
 
 /// Any value may be meant as text, which a number must not change.
 const AMBIGUOUS: &str = "a value like 0600, 3.10, 1e5 or 0x1F would lose its spelling as a number; write the number plainly, or put the value in quotes to keep it as it is";
@@ -59,10 +59,10 @@ impl Yaml {
         }
     }
 
-    /// The line of the deepest value on `path`.
-    pub fn line_at(&self, path: &serde_path_to_error::Path) -> u64 {
+    /// Gives a mistake in this test the line of the deepest value on the way to it.
+    pub fn locate(&self, Flaw { place, message }: Flaw) -> Mistake {
         let mut found = self;
-        for segment in path {
+        for segment in &place.0 {
             let next = match segment {
                 Segment::Seq { index } => found.items().get(*index),
                 Segment::Map { key } | Segment::Enum { variant: key } => found.get(key),
@@ -71,7 +71,7 @@ impl Yaml {
             let Some(next) = next else { break };
             found = next;
         }
-        found.line
+        Mistake::new(found.line, message)
     }
 }
 

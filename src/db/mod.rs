@@ -43,9 +43,9 @@ pub trait Db: Send + Sync {
     /// The names of the servers that `set_up` starts.
     fn processes(&self) -> Vec<String>;
 
-    /// Its ports, its size, and whether it is already running.
+    /// Its ports, its size, and whether it is already running, as one that starts no server is by default.
     fn profile(&self) -> Profile {
-        Profile::default()
+        Profile { attached: self.processes().is_empty(), ..Profile::default() }
     }
 
     /// Says why it cannot run a workload, or what else is wrong with its options, before any node is touched.

@@ -52,7 +52,7 @@ fn is_called_secret(name: &str) -> bool {
     let name = name.to_lowercase().replace('_', "-");
     let endings =
         ["pass", "passwd", "password", "passphrase", "pwd", "secret", "token", "auth", "-key", "apikey"];
-    endings.iter().any(|ending| name.ends_with(ending))
+    endings.iter().any(|ending| name.ends_with(ending)) && !name.ends_with("per-key")
 }
 
 /// As in `redis://:PASSWORD@host`, `user:PASSWORD@tcp(host)` and `host=a password=PASSWORD`.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 /// `"nemesis"`. A verdict rests on the history alone, so all that can spoil a pass is here.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "f", content = "value", rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Note {
     /// A fault is about to be injected. `detail` reads like `n1 n2 | n3 n4 n5` or `tikv on n2`.
     Inject { id: u32, fault: String, nodes: Vec<String>, detail: String },
@@ -17,6 +18,15 @@ pub enum Note {
     Doubt { detail: String },
     /// Every fault is healed, and the operations called from here on are the final reads.
     FinalReads,
+    /// The first record of a run. A history that has it passes only if it has [`Note::RunFinished`] too.
+    RunStarted,
+    /// The last record of a run that did everything, the final reads and the search for crashes included.
+    RunFinished,
+    /// The database's own integrity check has found its copies or indexes to disagree.
+    Corruption {
+        /// What the check said.
+        detail: String,
+    },
 }
 
 /// A note and its place in the history.

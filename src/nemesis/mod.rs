@@ -1,29 +1,28 @@
-//! Faults, each with its proof and its undo, and the schedule that times them.
+//! Faults, each with its proof and its undo.
 
 mod clock;
 mod disk;
+mod fault;
 mod firewall;
 mod packets;
 mod partition;
 mod process;
-mod schedule;
 mod targets;
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use async_trait::async_trait;
-use fastrand::Rng;
 
 pub(crate) use clock::Clock;
 pub(crate) use disk::{CorruptFile, DiskFull, PowerLoss};
+pub use fault::{Deployment, Fault};
 pub(crate) use packets::{Bandwidth, PacketDelay, PacketLoss};
 pub(crate) use partition::Partition;
 pub(crate) use process::{Kill, Pause, Stop};
-pub(crate) use schedule::{Step, random_schedule};
 pub use targets::Targets;
 
-use crate::os::{Cluster, Node, on_each, sh};
+use crate::os::{Cluster, Node};
 
 /// A kind of fault. Its fields are its options in a tests file.
 #[async_trait]
@@ -59,11 +58,18 @@ pub trait Nemesis: Send + Sync {
     async fn verify(&self, fault: &Fault) -> Result<String>;
 
     /// Proves, just before the fault is healed, that it has lasted. An error makes a pass `unknown`.
-    async fn verify_again(&self, _fault: &Fault) -> Result<()> {
+    ///
+    /// By default it asks [`verify`](Self::verify) again, if the fault has left something to undo and
+    /// no other fault can have disturbed it.
+    async fn verify_again(&self, fault: &Fault) -> Result<()> {
+        if fault.has_undo() && !fault.overlaps {
+            self.verify(fault).await?;
+        }
         Ok(())
     }
 
-    /// Undoes what [`Fault::on_undo`] does not, after that has run. Called even if `invoke` failed.
+    /// Undoes what [`Fault::on_undo`] does not, after that has run. It is called however the test
+    /// ends, even if `invoke` failed or was cut short.
     async fn recover(&self, _fault: &Fault) -> Result<()> {
         Ok(())
     }
@@ -80,40 +86,6 @@ pub struct Needs {
     pub own_disk: bool,
     /// The name of the only database that it works on.
     pub db: Option<&'static str>,
-}
-
-/// One injection of a fault.
-pub struct Fault {
-    /// Its number in the history.
-    pub id: u32,
-    /// All the nodes.
-    pub cluster: Cluster,
-    /// Those that it strikes, in the cluster's order.
-    pub targets: Vec<Node>,
-    /// Whether other faults are in force, which a proof must allow for.
-    pub overlaps: bool,
-    /// A port that the nodes must be able to reach each other on.
-    pub(crate) peer_port: u16,
-    pub(crate) seed: u64,
-}
-
-impl Fault {
-    /// The same numbers on every call, and in every run with the same seed.
-    pub fn rng(&self) -> Rng {
-        Rng::with_seed(self.seed)
-    }
-
-    /// Leaves a shell script on `node` that undoes the fault. It runs at the fault's end, and the
-    /// node runs it by itself if chaos dies. It must be safe to run twice.
-    pub async fn on_undo(&self, node: &Node, script: &str) -> Result<()> {
-        node.run(&sh!("on_undo", self.id, script)).await.map(drop)
-    }
-
-    /// Runs what was stored by [`on_undo`](Self::on_undo), on every node.
-    pub(crate) async fn undo(&self) -> Result<()> {
-        let undo = sh!("undo", self.id);
-        on_each(self.cluster.nodes(), |node| node.run(&undo)).await.map(drop)
-    }
 }
 
 fn names<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> String {

@@ -141,8 +141,10 @@ impl Nemesis for PacketDelay {
         let least = self.delay.0.saturating_sub(self.jitter.0).as_millis();
         let round_trip = async |node: &Node| {
             let peer = some_peer(&fault.cluster, node)?;
-            let seconds: f64 =
-                node.run(&sh!("round_trip", peer.address(), fault.peer_port)).await?.parse()?;
+            let seconds: f64 = node
+                .run(&sh!("round_trip", peer.address(), fault.ports().first().copied().unwrap_or(1)))
+                .await?
+                .parse()?;
             let millis = (seconds * 1000.0).round() as u128;
             ensure!(
                 millis + 1 >= least,

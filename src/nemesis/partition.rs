@@ -64,7 +64,7 @@ impl Cuts {
     /// Has `node` connect to its peers, and returns how many of them are cut off from it.
     async fn try_links(&self, fault: &Fault, node: &Node) -> Result<usize> {
         // A connection needs both directions.
-        let (here, port) = (node.index(), fault.peer_port);
+        let (here, port) = (node.index(), fault.ports().first().copied().unwrap_or(1));
         let is_cut = |peer: &&Node| self.is_deaf(here, peer.index()) || self.is_deaf(peer.index(), here);
         let (cut, whole): (Vec<&Node>, Vec<&Node>) = fault.cluster.peers(node).partition(is_cut);
         // Another fault may cut or slow the rest.

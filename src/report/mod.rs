@@ -32,3 +32,14 @@ pub fn add_test(
     html::Report { has_index: true, ..html::Report::of_test(&entry, history) }.write(&dir.report())?;
     write_overview(run_folder, &Entry::read_all(run_folder)?)
 }
+
+/// Prints an error that belongs to no test. If standard error is closed too, the exit code is all that is left.
+pub fn complain(error: &anyhow::Error) {
+    use std::io::Write;
+
+    let text = format!("{error:#}");
+    #[cfg(feature = "cluster")]
+    let text = crate::secrets::mask(&text);
+    let label = console::style("error:").red().bold().for_stderr();
+    writeln!(std::io::stderr(), "{label} {}", verdict::indented(&text)).ok();
+}

@@ -30,7 +30,7 @@ pub struct Doctor {
 impl Doctor {
     pub async fn examine(&mut self, test: &Test, cluster: &Cluster) -> Vec<Finding> {
         let mut findings = Vec::new();
-        let mut is_new = |what: String| self.examined.insert(format!("{:?} {what}", test.settings.nodes));
+        let mut is_new = |what: String| self.examined.insert(format!("{} {what}", test.place()));
         if test.needs_login() && is_new(String::new()) {
             findings.push(on_nodes("commands", cluster, has_commands).await);
             findings.push(on_nodes("disk", cluster, has_room).await);
@@ -53,7 +53,7 @@ impl Doctor {
                 .await,
             );
         }
-        for (nemesis, choice) in test.nemeses.iter().zip(test.settings.nemesis_choices()) {
+        for (nemesis, choice) in test.nemeses.iter().zip(test.plan.nemesis_choices()) {
             if is_new(choice.to_string()) {
                 findings.push(examine_fault(&nemesis.name, &*nemesis.it, cluster).await);
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::checker::Verdict;
+use crate::checker::{Status, Verdict};
 use crate::history::{Counts, Note};
 use crate::os::Activity;
 use crate::store::TestResult;
@@ -20,6 +20,20 @@ pub enum Event {
     },
     Phase {
         phase: Phase,
+    },
+    /// Set-up has ended, `after` so many seconds. `database` is its name and the version that runs.
+    Ready {
+        database: String,
+        after: f64,
+    },
+    /// Every fault is healed, and the calm will begin when the database serves again.
+    Recovering {
+        elapsed: f64,
+    },
+    /// It serves again, so many seconds `after` the healing.
+    Serving {
+        elapsed: f64,
+        after: f64,
     },
     /// A few times a second, while the clients run. Times are in seconds.
     Progress {
@@ -40,6 +54,7 @@ pub enum Event {
     TestFinished {
         name: String,
         expect: Verdict,
+        status: Status,
         folder: PathBuf,
         #[serde(flatten)]
         result: Box<TestResult>,

@@ -1,53 +1,68 @@
 //! Carries out a schedule: injects, proves and heals each fault, one action at a time.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::recorder::Recorder;
-use super::{Named, Test};
+use super::deployment::Deployed;
+use super::trial::{Trial, without_panic};
+use super::{Event, Named};
 use crate::history::Note;
-use crate::nemesis::{Fault, Nemesis, Step, Targets};
-use crate::os::{Cluster, Node};
+use crate::nemesis::{Deployment, Fault, Nemesis, Targets};
+use crate::os::Node;
+use crate::plan::Step;
 
-/// The port that proves a partition when the database names none. Nothing listens there.
-const UNUSED_PORT: u16 = 1;
+/// How long an undo is tried for, once no other fault can be in its way.
+const UNDO_PATIENCE: Duration = Duration::from_secs(30);
+/// How long past the test's `time` a fault that has had no turn waits for the database to recover.
+const OVERTIME: Duration = Duration::from_secs(30);
 
-pub struct Driver<'a> {
-    test: &'a Test,
-    cluster: &'a Cluster,
-    recorder: &'a Recorder,
+/// The faults of one trial. The trial keeps this outside the future that runs the schedule, so that
+/// whatever is in force when that is cancelled, fails or panics is still known, and can be undone.
+pub struct Faults<'a> {
+    trial: &'a Trial<'a>,
+    deployment: Arc<dyn Deployment>,
     /// The start of the schedule's time. A slow recovery moves it on, and so does not eat the calm.
     zero: Instant,
-    in_force: Vec<InForce<'a>>,
-    /// Those whose undoing failed, perhaps because of another fault. They get a last try.
-    lingering: Vec<InForce<'a>>,
+    /// Each from before it acts until it has been undone, the oldest first.
+    struck: Vec<Struck<'a>>,
+    /// When the last fault was healed, in the history's time and in the schedule's.
+    healed: Option<(Duration, Duration)>,
 }
 
-struct InForce<'a> {
+struct Struck<'a> {
     fault: Fault,
     nemesis: &'a Named<Box<dyn Nemesis>>,
     /// In the schedule's time.
     ends: Duration,
     /// When it has lasted its length, however long it took to inject.
     has_lasted: Instant,
+    /// Its undoing has failed, perhaps because of another fault. It is tried again after the others.
+    lingers: bool,
 }
 
-impl<'a> Driver<'a> {
-    pub fn new(test: &'a Test, cluster: &'a Cluster, recorder: &'a Recorder) -> Self {
-        Self { test, cluster, recorder, zero: Instant::now(), in_force: Vec::new(), lingering: Vec::new() }
+impl<'a> Faults<'a> {
+    pub fn new(trial: &'a Trial<'a>) -> Self {
+        let deployment = Arc::new(Deployed::new(trial.test, trial.cluster));
+        Self { trial, deployment, zero: Instant::now(), struck: Vec::new(), healed: None }
     }
 
     /// Returns with every fault healed: at the end of the test's time, or soon after `stop`.
-    pub async fn run(mut self, seed: u64, stop: &CancellationToken) -> Result<()> {
+    pub async fn run_schedule(&mut self, seed: u64, stop: &CancellationToken) -> Result<()> {
+        let Trial { test, recorder, .. } = self.trial;
         self.zero = Instant::now();
-        let end = self.zero + self.test.settings.time.0;
-        let mut has_struck = vec![false; self.test.nemeses.len()];
-        for (id, step) in (1..).zip(self.test.schedule(seed)) {
-            while self.in_force.iter().any(|other| other.ends <= step.at) {
+        let end = self.zero + test.plan.time.0;
+        let mut has_struck = vec![false; test.nemeses.len()];
+        for (id, step) in (1..).zip(test.plan.schedule(seed)) {
+            while self.in_force().any(|other| other.ends <= step.at) {
                 self.heal_next(stop).await?;
+            }
+            if step.waits_for_recovery {
+                let limit = if has_struck[step.nemesis] { end } else { end + OVERTIME };
+                stop.run_until_cancelled(self.wait_for_recovery(limit)).await;
             }
             let begins = self.zero + step.at;
             if has_struck[step.nemesis] && begins + step.length / 2 > end {
@@ -61,127 +76,173 @@ impl<'a> Driver<'a> {
                 self.inject(id, step, targets).await;
             }
         }
-        while !self.in_force.is_empty() {
+        while self.in_force().next().is_some() {
             self.heal_next(stop).await?;
         }
+        stop.run_until_cancelled(self.wait_for_recovery(end)).await;
         stop.run_until_cancelled(sleep_until(end)).await;
-        for (nemesis, _) in self.test.nemeses.iter().zip(has_struck).filter(|(_, has_struck)| !has_struck) {
-            self.recorder.doubt(format!("the clients finished before `{}` struck", nemesis.name));
+        for (nemesis, _) in test.nemeses.iter().zip(has_struck).filter(|(_, has_struck)| !has_struck) {
+            recorder.doubt(format!("the clients finished before `{}` struck", nemesis.name));
         }
         Ok(())
     }
 
+    /// Undoes whatever is left when the schedule has been cut short. One that fails stops no other.
+    pub async fn undo_all(&mut self) -> Result<()> {
+        let on_nodes = without_panic(self.trial.site.undo_all()).await;
+        let mut here = Ok(());
+        // An undo may need a server that only another fault's undo brings back, so each gets two tries.
+        for _ in 0..2 {
+            here = Ok(());
+            for position in (0..self.struck.len()).rev() {
+                let name = &self.struck[position].nemesis.name;
+                let undone = timeout(UNDO_PATIENCE, without_panic(self.undo_here(position))).await;
+                let undone = undone.ok().context("no answer").flatten();
+                here = here.and(undone.with_context(|| format!("cannot undo `{name}`")));
+            }
+        }
+        on_nodes.and(here)
+    }
+
+    fn in_force(&self) -> impl Iterator<Item = &Struck<'a>> {
+        self.struck.iter().filter(|struck| !struck.lingers)
+    }
+
+    /// Puts the schedule off until every node that ever served does so again, or until `limit`.
+    async fn wait_for_recovery(&mut self, limit: Instant) {
+        let Trial { cluster, recorder, site, sink, .. } = self.trial;
+        let Some((healed, scheduled)) = self.healed.take().filter(|_| self.struck.is_empty()) else { return };
+        let before = recorder.counts().ok;
+        let serves = |_: &Node| recorder.counts().ok > before;
+        let elapsed = || recorder.elapsed().as_secs_f64();
+        sink(Event::Recovering { elapsed: elapsed() });
+        while Instant::now() < limit {
+            if cluster.nodes().iter().all(serves) && site.have_started().await.is_ok() {
+                sink(Event::Serving { elapsed: elapsed(), after: elapsed() - healed.as_secs_f64() });
+                break;
+            }
+            sleep(Duration::from_millis(20)).await;
+        }
+        self.zero = self.zero.max(Instant::now() - scheduled);
+    }
+
     /// While other faults keep the cluster from having a leader, they are let end first.
     async fn find_targets(&mut self, step: Step, stop: &CancellationToken) -> Result<Option<Vec<Node>>> {
-        let (Test { db, nemeses, .. }, cluster) = (self.test, self.cluster);
-        let Named { name, it: nemesis } = &nemeses[step.nemesis];
-        if nemesis.targets() != Targets::Leader {
-            // Not every node need run every server.
-            let is_open_to_all = !nemesis.needs().servers || matches!(nemesis.targets(), Targets::Named(_));
-            let mut candidates = Vec::new();
-            for node in cluster.nodes() {
-                if is_open_to_all || node.has_server(nemesis.process()).await {
-                    candidates.push(node.clone());
-                }
+        let Trial { test, cluster, recorder, .. } = self.trial;
+        let Named { name, it: nemesis } = &test.nemeses[step.nemesis];
+        let (targets, rng) = (nemesis.targets(), &mut fastrand::Rng::with_seed(!step.seed));
+        // Not every node need run every server.
+        let is_open_to_all = !nemesis.needs().servers || matches!(targets, Targets::Named(_));
+        let mut candidates = Vec::new();
+        for node in cluster.nodes() {
+            if is_open_to_all || node.has_server(nemesis.process()).await {
+                candidates.push(node.clone());
             }
-            ensure!(!candidates.is_empty(), "`{name}` strikes a server that no node runs");
-            return nemesis
-                .targets()
-                .choose(&candidates, &mut fastrand::Rng::with_seed(!step.seed))
-                .map(Some);
+        }
+        ensure!(!candidates.is_empty(), "`{name}` strikes a server that no node runs");
+        if !matches!(targets, Targets::Leader | Targets::Follower) {
+            return targets.choose(&candidates, rng).map(Some);
         }
         loop {
-            let limit = Duration::from_secs(if self.in_force.is_empty() { 60 } else { 8 });
-            match cluster.wait_at_most(limit, "a leader", || db.it.leaders(cluster, nemesis.process())).await
+            let is_calm = self.in_force().next().is_none();
+            let limit = Duration::from_secs(if is_calm { 60 } else { 8 });
+            match cluster.wait_at_most(limit, "a leader", || self.deployment.leaders(nemesis.process())).await
             {
-                Ok(leaders) => return Ok(Some(leaders)),
-                Err(_) if !self.in_force.is_empty() => {
+                Ok(leaders) if targets == Targets::Leader => return Ok(Some(leaders)),
+                Ok(leaders) => {
+                    candidates.retain(|node| !leaders.contains(node));
+                    if candidates.is_empty() {
+                        recorder.doubt(format!("`{name}` found no target: every node leads"));
+                        return Ok(None);
+                    }
+                    return targets.choose(&candidates, rng).map(Some);
+                }
+                Err(error) if is_calm => {
+                    recorder.doubt(format!("`{name}` found no target: {error:#}"));
+                    return Ok(None);
+                }
+                Err(_) => {
                     self.heal_next(stop).await?;
-                    while self.in_force.iter().any(|other| other.has_lasted <= Instant::now()) {
+                    while self.in_force().any(|other| other.has_lasted <= Instant::now()) {
                         self.heal_next(stop).await?;
                     }
-                }
-                Err(error) => {
-                    self.recorder.doubt(format!("`{name}` found no target: {error:#}"));
-                    return Ok(None);
                 }
             }
         }
     }
 
     async fn inject(&mut self, id: u32, step: Step, targets: Vec<Node>) {
-        let nemesis = &self.test.nemeses[step.nemesis];
-        let fault = Fault {
-            id,
-            cluster: self.cluster.clone(),
-            targets,
-            overlaps: !self.in_force.is_empty() || !self.lingering.is_empty(),
-            peer_port: self.test.db.it.profile().peer_port.unwrap_or(UNUSED_PORT),
-            seed: step.seed,
-        };
-        self.recorder.note(Note::Inject {
-            id,
-            fault: nemesis.name.clone(),
-            nodes: Node::names(&fault.targets),
-            detail: nemesis.it.describe(&fault),
-        });
-        let invoked = self.in_time(nemesis.it.invoke(&fault)).await;
-        let has_lasted = Instant::now() + step.length;
+        let Trial { test, cluster, recorder, .. } = *self.trial;
+        let nemesis = &test.nemeses[step.nemesis];
+        let fault = Fault::new(id, cluster.clone(), self.deployment.clone(), targets, step.seed);
+        let (nodes, detail) = (Node::names(&fault.targets), nemesis.it.describe(&fault));
+        recorder.note(Note::Inject { id, fault: nemesis.name.clone(), nodes, detail });
+
+        let (position, ends) = (self.struck.len(), step.at + step.length);
+        self.struck.push(Struck { fault, nemesis, ends, has_lasted: Instant::now(), lingers: false });
+        self.struck.iter_mut().for_each(|struck| struck.fault.overlaps |= position > 0);
+        let invoked = within(self.trial, nemesis.it.invoke(&self.struck[position].fault)).await;
+        self.struck[position].has_lasted = Instant::now() + step.length;
         let proof = match invoked {
-            Ok(()) => self.in_time(nemesis.it.verify(&fault)).await,
+            Ok(()) => within(self.trial, nemesis.it.verify(&self.struck[position].fault)).await,
             Err(error) => Err(error),
         };
         let held = proof.is_ok();
-        self.recorder.note(Note::Verify {
-            id,
-            held,
-            detail: proof.unwrap_or_else(|error| format!("{error:#}")),
-        });
-        self.in_force.iter_mut().for_each(|other| other.fault.overlaps = true);
-        self.in_force.push(InForce { fault, nemesis, ends: step.at + step.length, has_lasted });
+        recorder.note(Note::Verify { id, held, detail: proof.unwrap_or_else(|error| format!("{error:#}")) });
     }
 
     /// Waits for the end of the fault that ends first, or for `stop`, and heals it.
     async fn heal_next(&mut self, stop: &CancellationToken) -> Result<()> {
-        self.in_force.sort_by_key(|in_force| in_force.ends);
-        let mut ended = self.in_force.remove(0);
-        let ends = ended.ends;
-        stop.run_until_cancelled(sleep_until(ended.has_lasted)).await;
-        ended.fault.overlaps |= !self.in_force.is_empty();
-        if let Err(error) = self.in_time(ended.nemesis.it.verify_again(&ended.fault)).await {
+        let Trial { test, cluster, recorder, .. } = self.trial;
+        let positions = (0..self.struck.len()).filter(|&position| !self.struck[position].lingers);
+        let Some(position) = positions.min_by_key(|&position| self.struck[position].ends) else {
+            return Ok(());
+        };
+        let Struck { ref fault, nemesis, ends, has_lasted, .. } = self.struck[position];
+        stop.run_until_cancelled(sleep_until(has_lasted)).await;
+        if let Err(error) = within(self.trial, nemesis.it.verify_again(fault)).await {
             let detail = format!("it did not last: {error:#}");
-            self.recorder.note(Note::Verify { id: ended.fault.id, held: false, detail });
+            recorder.note(Note::Verify { id: fault.id, held: false, detail });
         }
-        if self.undo(&ended).await.is_err() {
-            self.lingering.push(ended);
+        if self.undo(position).await.is_err() {
+            self.struck[position].lingers = true;
         }
-        if !self.in_force.is_empty() {
+        if self.in_force().next().is_some() {
             return Ok(());
         }
-        for ended in std::mem::take(&mut self.lingering) {
+        while let Some(Struck { nemesis: Named { name, .. }, .. }) = self.struck.first() {
             // No try is cut short: on a slow node, that would only queue the next behind it.
-            let deadline = Instant::now() + Duration::from_secs(30);
-            while let Err(error) = self.undo(&ended).await {
-                ensure!(Instant::now() < deadline, "cannot undo `{}`: {error:#}", ended.nemesis.name);
+            let deadline = Instant::now() + UNDO_PATIENCE;
+            while let Err(error) = self.undo(0).await {
+                ensure!(Instant::now() < deadline, "cannot undo `{name}`: {error:#}");
                 sleep(Duration::from_millis(500)).await;
             }
         }
-        if let Err(error) = self.in_time(self.test.db.it.operator().recover(self.cluster)).await {
-            self.recorder.doubt(format!("the cluster could not be recovered: {error:#}"));
+        if let Err(error) = within(self.trial, test.db.it.operator().recover(cluster)).await {
+            recorder.doubt(format!("the cluster could not be recovered: {error:#}"));
         }
+        self.healed = Some((recorder.elapsed(), ends));
         self.zero = self.zero.max(Instant::now() - ends);
         Ok(())
     }
 
-    async fn undo(&self, ended: &InForce<'_>) -> Result<()> {
-        ended.fault.undo().await?;
-        self.in_time(ended.nemesis.it.recover(&ended.fault)).await?;
-        self.recorder.note(Note::Heal { id: ended.fault.id });
-        Ok(())
+    /// Undoes the fault at `position`, and forgets it if that works.
+    async fn undo(&mut self, position: usize) -> Result<()> {
+        self.trial.site.undo(self.struck[position].fault.id).await?;
+        within(self.trial, self.undo_here(position)).await
     }
 
-    async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let limit = self.test.settings.ready_timeout;
-        timeout(limit.0, work).await.ok().with_context(|| format!("it was not done after {limit}"))?
+    async fn undo_here(&mut self, position: usize) -> Result<()> {
+        let Struck { fault, nemesis, .. } = &self.struck[position];
+        fault.undo_here().await?;
+        nemesis.it.recover(fault).await?;
+        self.trial.recorder.note(Note::Heal { id: self.struck.remove(position).fault.id });
+        Ok(())
     }
+}
+
+/// Gives `work` the test's `ready-timeout`.
+async fn within<T>(trial: &Trial<'_>, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let limit = trial.test.plan.ready_timeout;
+    timeout(limit.0, work).await.ok().with_context(|| format!("it was not done after {limit}"))?
 }

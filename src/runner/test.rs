@@ -1,28 +1,30 @@
-//! A test, and what follows from its settings alone.
+//! A plan with its parts made: the database, the workload and the faults that it names.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Settings;
-use crate::db::Db;
-use crate::nemesis::{Nemesis, Step, random_schedule};
-use crate::os;
+use crate::db::{Db, Profile};
+use crate::nemesis::Nemesis;
+use crate::plan::{Nodes, Plan};
+use crate::store::Source;
 use crate::workload::Workload;
 
-/// A test that has been validated, and is ready to run.
+/// A plan that has been validated, and is ready to run.
 pub struct Test {
     pub name: String,
     /// The name before a matrix added to it.
     pub family: String,
-    /// The folder of its tests file.
+    /// What the plan's paths are relative to.
     pub folder: PathBuf,
-    pub settings: Settings,
+    /// `None` if the plan was made in Rust.
+    pub source: Option<Source>,
+    pub plan: Plan,
     pub db: Named<Arc<dyn Db>>,
     /// Each run of the test needs a fresh one.
     pub new_workload: Box<dyn Fn() -> Box<dyn Workload> + Send + Sync>,
-    /// Those of `nemesis`, and then one for each step of `script`.
+    /// In the order of [`Plan::nemesis_choices`].
     pub nemeses: Vec<Named<Box<dyn Nemesis>>>,
 }
 
@@ -32,21 +34,13 @@ pub struct Named<T> {
 }
 
 impl Test {
-    /// The random and the scripted faults, by their starts. Fault `id` is step `id - 1`.
-    pub fn schedule(&self, seed: u64) -> Vec<Step> {
-        let Settings { nemesis, time, interval, overlap, script, .. } = &self.settings;
-        let mut steps = random_schedule(nemesis.0.len(), time.0, interval.0, *overlap, seed);
-        let mut rng = fastrand::Rng::with_seed(!seed);
-        for (nemesis, step) in (nemesis.0.len()..).zip(script) {
-            let seed = step.seed.map_or(rng.u32(..).into(), |seed| seed.0 as u64);
-            steps.push(Step { at: step.at.0, length: step.length.0, nemesis, seed });
-        }
-        steps.sort_by_key(|step| step.at);
-        steps
+    /// Its name in one of its repeats.
+    pub fn name_in(&self, round: Option<u32>) -> String {
+        round.map_or(self.name.clone(), |round| format!("{}.{round}", self.name))
     }
 
-    pub fn clients(&self, cluster: &os::Cluster) -> usize {
-        self.settings.clients.map_or(cluster.nodes().len(), |clients| clients.0)
+    pub fn clients(&self, nodes: usize) -> usize {
+        self.plan.clients.map_or(nodes, |clients| clients.0)
     }
 
     /// Whether chaos starts the servers, and so may wipe their data.
@@ -58,26 +52,35 @@ impl Test {
         self.owns_db() || !self.nemeses.is_empty()
     }
 
-    /// The settings as they may be stored and shown.
-    pub fn public_settings(&self) -> Value {
-        let mut settings = serde_json::json!(Settings { name: None, ..self.settings.clone() });
-        hide_secrets(&mut settings);
-        settings
+    pub fn is_in_lab(&self) -> bool {
+        matches!(self.plan.nodes, Some(Nodes::Lab(_)))
     }
-}
 
-fn hide_secrets(value: &mut Value) {
-    match value {
-        Value::String(url) if os::is_url(url) && url.contains(['@', '?']) => *url = os::public_url(url),
-        Value::Array(items) => items.iter_mut().for_each(hide_secrets),
-        Value::Object(fields) => {
-            for (key, value) in fields {
-                let is_secret = ["password", "passwd", "secret", "token"]
-                    .iter()
-                    .any(|word| key.to_lowercase().ends_with(word));
-                if is_secret { *value = "(hidden)".into() } else { hide_secrets(value) }
+    /// The same for tests that share their machines. A Vagrant project or an SSH key is relative to the folder.
+    pub fn place(&self) -> String {
+        let folder = Some(&self.folder).filter(|_| !self.is_in_lab());
+        format!("{:?} {folder:?} {}", self.plan.nodes, self.needs_login())
+    }
+
+    /// The plan as it may be stored and shown. What is told for a secret in it is masked from now on.
+    pub fn public_plan(&self) -> Value {
+        let mut keys = serde_json::json!(Plan { name: None, ..self.plan.clone() });
+        // The commands of a fault of one's own are free text, as those of a described database are.
+        let private_options = ["inject", "verify", "undo"].map(str::to_owned).into();
+        let others = Profile { private_options, ..Profile::default() };
+        let hide = |choice: &mut Value, profile: &Profile| {
+            for (_, options) in choice.as_object_mut().into_iter().flatten() {
+                *options = profile.public_options(options);
             }
-        }
-        _ => {}
+        };
+        hide(&mut keys["db"], &self.db.it.profile());
+        hide(&mut keys["workload"], &others);
+        keys["nemesis"].as_array_mut().into_iter().flatten().for_each(|choice| hide(choice, &others));
+        keys["script"]
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+            .for_each(|step| hide(&mut step["nemesis"], &others));
+        keys
     }
 }

@@ -12,6 +12,7 @@ mod install;
 mod lab;
 mod lease;
 mod mishaps;
+mod plans;
 mod shrink;
 mod sql;
 mod ssh;

@@ -3,11 +3,11 @@
 use anyhow::Result;
 use console::style;
 
-use super::session::{Console, Selection, with_runner};
+use super::session::{Selection, with_runner};
 use crate::cli::Exit;
 use crate::os::Cluster;
 use crate::registry::Registry;
-use crate::report::progress::Style;
+use crate::report::progress::{Console, Style};
 use crate::report::verdict::indented;
 use crate::runner::{Doctor, Finding, Interrupted, Runner, Test, examine_fault};
 
@@ -27,7 +27,7 @@ pub struct Args {
 pub fn main(args: Args, registry: &Registry) -> Result<Exit> {
     let tests = args.selection.load(None, registry)?;
     with_runner(&tests, Style { json: false, verbose: args.verbose }, registry, async |runner, console| {
-        let cancel = runner.cancel.clone();
+        let cancel = runner.controls.cancel.clone();
         let problems = cancel
             .run_until_cancelled(examine(&tests, registry, runner, console))
             .await
@@ -45,11 +45,9 @@ pub fn main(args: Args, registry: &Registry) -> Result<Exit> {
 }
 
 /// Returns the number of problems.
-async fn examine(tests: &[Test], registry: &Registry, runner: &mut Runner<'_>, console: &Console) -> usize {
+async fn examine(tests: &[Test], registry: &Registry, runner: &mut Runner, console: &Console) -> usize {
     let mut problems = 0;
-    for tests in
-        tests.chunk_by(|a, b| (&a.settings.nodes, a.needs_login()) == (&b.settings.nodes, b.needs_login()))
-    {
+    for tests in tests.chunk_by(|a, b| a.place() == b.place()) {
         let cluster = match runner.cluster(&tests[0]).await {
             Ok(cluster) => cluster,
             Err(error) => {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::session::{Selection, is_in_lab, with_runner};
+use super::session::{Selection, with_runner};
 use crate::cli::Exit;
 use crate::registry::Registry;
 use crate::report::progress::Style;
@@ -20,8 +20,8 @@ pub struct Args {
 pub fn main(args: Args, registry: &Registry) -> Result<Exit> {
     let mut tests = args.selection.load(None, registry)?;
     // A lab leaves nothing.
-    tests.retain(|test| test.needs_login() && !is_in_lab(test));
-    tests.dedup_by(|a, b| a.settings.nodes == b.settings.nodes);
+    tests.retain(|test| test.needs_login() && !test.is_in_lab());
+    tests.dedup_by_key(|test| test.place());
     with_runner(&tests, args.style, registry, async |runner, console| {
         for test in &tests {
             runner.heal(test).await?;

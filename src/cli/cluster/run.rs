@@ -3,17 +3,19 @@
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
 
-use super::session::{Console, Selection, is_in_lab, with_runner};
+use super::session::{Selection, refuse, with_runner};
+use crate::checker::Limits;
 use crate::cli::{Exit, complain};
 use crate::lab;
 use crate::options::Span;
 use crate::os::{ROOT, sh};
 use crate::registry::Registry;
-use crate::report::progress::{Row, Style, summary};
-use crate::runner::{Attempt, Doctor, Event, Interrupted, Runner, Test};
-use crate::store::{self, TestDir};
+use crate::report::progress::{Console, Style, summary};
+use crate::runner::{Runner, Test};
+use crate::suite::Suite;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -50,6 +52,12 @@ pub struct Args {
     /// Stop at the first test that does not go as expected, and leave its database running
     #[arg(long)]
     keep: bool,
+    /// Settle for `unknown` after checking a test's history for this long [default: 5m]
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Span>,
+    /// Settle for `unknown` rather than use more for the check, as in 2GB [default: half of what is free]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<ByteSize>,
     #[command(flatten)]
     style: Style,
 }
@@ -64,99 +72,40 @@ pub fn main(args: Args, registry: &Registry) -> Result<Exit> {
     let tests: Vec<Test> =
         args.selection.load(args.time, registry)?.into_iter().skip(shard - 1).step_by(shards).collect();
     with_runner(&tests, args.style, registry, async |runner, console| {
-        if let Some(refusal) = refusal(&tests, runner).await? {
+        if tests.is_empty() {
+            console.say("This shard has no test.");
+            return Ok(Exit::Valid);
+        }
+        if let Some(refusal) = refuse(&tests, runner).await? {
             return Ok(refusal);
         }
-        runner.keep = args.keep;
-        run_all(&args, &tests, runner, console).await
+        runner.controls.keep = args.keep;
+        runner.controls.limits = Limits { timeout: args.timeout.map(|span| span.0), memory: args.memory };
+        let Args { ref store, seed, repeat, fail_fast, .. } = args;
+        let command = &|test: &Test, seed| args.repeating(test, seed);
+        let ended = Suite { tests: &tests, store, seed, repeat, fail_fast, command }.run(runner).await?;
+        ended.errors.iter().for_each(complain);
+        console.say(&summary(&ended.folder)?);
+        if let Some((test, _)) = ended.last.filter(|(test, outcome)| outcome.is_kept && test.owns_db()) {
+            say_how_to_reach(test, &args.selection.file, runner, console).await?;
+        }
+        Ok(ended.status.into())
     })
 }
 
-/// Makes the checks of `chaos doctor`, for all tests before any is run.
-pub async fn refusal(tests: &[Test], runner: &mut Runner<'_>) -> Result<Option<Exit>> {
-    let cancel = runner.cancel.clone();
-    let examine = async {
-        let (mut doctor, mut refusal) = (Doctor::default(), None);
-        for test in tests {
-            let findings = doctor.examine(test, &runner.cluster(test).await?).await;
-            for finding in findings.iter().filter(|finding| !finding.problems.is_empty()) {
-                let (cause, exit) = match finding.is_fault {
-                    true => (format!("these nodes cannot have `{}`", finding.subject), Exit::BadInput),
-                    false => (format!("the nodes' {}", finding.subject), Exit::Broke),
-                };
-                complain(&anyhow!("{} cannot run: {cause}:\n{}", test.name, finding.problems.join("\n")));
-                refusal = refusal.max(Some(exit));
-            }
-        }
-        Ok(refusal)
-    };
-    cancel.run_until_cancelled(examine).await.ok_or(Interrupted)?
-}
-
-async fn run_all(args: &Args, tests: &[Test], runner: &mut Runner<'_>, console: &Console) -> Result<Exit> {
-    if tests.is_empty() {
-        console.say("This shard has no test.");
-        return Ok(Exit::Valid);
-    }
-    let run = store::create_run(&args.store)?;
-    let fresh_seed = fastrand::u32(..).into();
-    let (mut rows, mut exit, mut kept) = (Vec::new(), Exit::Valid, None);
-    let rounds = (0..args.repeat.get()).flat_map(|round| tests.iter().map(move |test| (round, test)));
-    for (round, test) in rounds {
-        let written_seed = test.settings.seed.map(|seed| seed.0 as u64);
-        let seed = args.seed.or(written_seed).unwrap_or(fresh_seed).wrapping_add(round.into());
-        let round = (args.repeat.get() > 1).then_some(round + 1);
-        let name = round.map_or_else(|| test.name.clone(), |round| format!("{}.{round}", test.name));
-        let dir = TestDir(run.join(&name));
-        let attempt = Attempt {
-            test,
-            name: name.clone(),
-            round,
-            seed,
-            command: args.repeating(test, seed),
-            dir: dir.clone(),
-        };
-        let outcome = runner.run(attempt).await?;
-        let row = Row { name, expect: test.settings.expect, result: outcome.result };
-        exit = exit.max(
-            dir.read_test()?.expectation().status(&row.result.judgement, row.result.error.is_some()).into(),
-        );
-        rows.push(row);
-        // After every test, so that a run that is killed has them too.
-        if let Err(error) = crate::report::add_test(&run, &dir, &outcome.history) {
-            complain(&error);
-            exit = exit.max(Exit::Broke);
-        }
-        kept = outcome.is_kept.then_some(test);
-        if runner.cancel.is_cancelled() || kept.is_some() || (args.fail_fast && exit != Exit::Valid) {
-            break;
-        }
-    }
-    console.say(&summary(&rows, &run));
-    if let Some(test) = kept.filter(|test| test.owns_db()) {
-        say_how_to_reach(test, &args.selection.file, runner, console).await?;
-    }
-    Ok(exit)
-}
-
-async fn say_how_to_reach(
-    test: &Test,
-    file: &Path,
-    runner: &mut Runner<'_>,
-    console: &Console,
-) -> Result<()> {
-    let notice = |text| console.show(&Event::Notice { text });
-    notice(format!("{} is still running, under {ROOT}. To log in:", test.db.name));
+async fn say_how_to_reach(test: &Test, file: &Path, runner: &mut Runner, console: &Console) -> Result<()> {
+    console.notice(&format!("{} is still running, under {ROOT}. To log in:", test.db.name));
     for node in runner.cluster(test).await?.nodes() {
         let command =
-            if is_in_lab(test) { lab::login_command(node.name()) } else { node.endpoint().login_command() };
-        notice(format!("  {command}"));
+            if test.is_in_lab() { lab::login_command(node.name()) } else { node.endpoint().login_command() };
+        console.notice(&format!("  {command}"));
     }
-    if !is_in_lab(test) {
-        notice(format!("To remove it: {}", sh!("chaos", "heal", file.display())));
-        return Ok(());
+    match test.is_in_lab() {
+        true => {
+            console.wait_for_ctrl_c("The lab ends with this process: press Ctrl-C when you are done.").await
+        }
+        false => console.notice(&format!("To remove it: {}", sh!("chaos", "heal", file.display()))),
     }
-    console.wait_for_ctrl_c().await;
     Ok(())
 }
 

@@ -1,20 +1,17 @@
 //! What every command that touches nodes needs: the lab entered, signals heard, progress shown.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, anyhow, ensure};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
 use crate::cli::{Exit, complain};
 use crate::config::{self, Overrides};
-use crate::lab;
 use crate::options::Span;
 use crate::registry::Registry;
-use crate::report::progress::{Progress, Style};
-use crate::runner::{Event, Nodes, Runner, Test};
+use crate::report::progress::{Console, Style};
+use crate::runner::{Controls, Runner, Test};
+use crate::{lab, suite};
 
 // Which tests a command is about.
 #[derive(clap::Args)]
@@ -46,66 +43,36 @@ impl Selection {
     }
 }
 
-pub fn is_in_lab(test: &Test) -> bool {
-    matches!(test.settings.nodes, Some(Nodes::Lab(_)))
+/// Complains of whatever `chaos doctor` would, and returns the exit code if there is anything.
+pub async fn refuse(tests: &[Test], runner: &mut Runner) -> Result<Option<Exit>> {
+    let refusals = suite::refusals(tests, runner).await?;
+    refusals.iter().for_each(|refusal| complain(&refusal.error));
+    Ok(refusals.iter().map(|refusal| if refusal.is_fault { Exit::BadInput } else { Exit::Broke }).max())
 }
 
-/// The user's end of a run. If nobody can read it any more, the run is stopped.
-#[derive(Clone)]
-pub struct Console {
-    progress: Arc<Mutex<Progress>>,
-    cancel: CancellationToken,
-    is_closed: Arc<AtomicBool>,
-    /// The run has its exit code, which a signal no longer changes.
-    is_over: Arc<AtomicBool>,
-}
-
-impl Console {
-    pub fn say(&self, text: &str) {
-        self.stop_if_closed(self.progress.lock().unwrap().say(text));
-    }
-
-    pub fn show(&self, event: &Event) {
-        self.stop_if_closed(self.progress.lock().unwrap().show(event));
-    }
-
-    pub async fn wait_for_ctrl_c(&self) {
-        self.is_over.store(true, Ordering::Relaxed);
-        self.show(&Event::Notice {
-            text: "The lab ends with this process: press Ctrl-C when you are done.".to_owned(),
-        });
-        self.cancel.cancelled().await;
-    }
-
-    fn stop_if_closed(&self, written: std::io::Result<()>) {
-        if written.is_err() && !self.cancel.is_cancelled() {
-            self.is_closed.store(true, Ordering::Relaxed);
-            self.cancel.cancel();
-        }
-    }
-
-    /// The first signal ends the run in good order. The second leaves the healing to the lease.
-    fn hear_signals(&self) -> Result<()> {
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
-        for kind in kinds {
-            let (console, mut signals) = (self.clone(), signal(kind)?);
-            tokio::spawn(async move {
-                while signals.recv().await.is_some() {
-                    // Only a person sends a second on purpose. `timeout` and closing terminals do it by the way.
-                    if console.cancel.is_cancelled() && kind == SignalKind::interrupt() {
-                        std::process::exit(Exit::Interrupted.code().into());
-                    }
-                    console.cancel.cancel();
-                    console.show(&Event::Notice {
-                        text: "stopping; Ctrl-C again quits without cleaning up".to_owned(),
-                    });
-                    tokio::time::sleep(std::time::Duration::from_millis(300)).await;
-                    futures::FutureExt::now_or_never(signals.recv());
+/// The first signal ends the run in good order. A second Ctrl-C leaves the healing to the lease, and
+/// only stores what there is. A third quits at once.
+fn hear_signals(controls: &Controls, console: &Console) -> Result<()> {
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        let (Controls { cancel, abort, .. }, console, mut signals) =
+            (controls.clone(), console.clone(), signal(kind)?);
+        tokio::spawn(async move {
+            while signals.recv().await.is_some() {
+                // Only a person sends a second on purpose. `timeout` and closing terminals do it by the way.
+                if !cancel.is_cancelled() || kind != SignalKind::interrupt() {
+                    cancel.cancel();
+                    console.notice("stopping; Ctrl-C again quits without cleaning up");
+                } else if abort.is_cancelled() {
+                    std::process::exit(Exit::Interrupted.code().into());
+                } else {
+                    abort.cancel();
                 }
-            });
-        }
-        Ok(())
+                tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+                futures::FutureExt::now_or_never(signals.recv());
+            }
+        });
     }
+    Ok(())
 }
 
 /// Runs `work` with a runner for `tests`. An error from it means that the run broke.
@@ -115,26 +82,14 @@ pub fn with_runner(
     registry: &Registry,
     work: impl AsyncFnOnce(&mut Runner, &Console) -> Result<Exit>,
 ) -> Result<Exit> {
-    let in_lab = tests.iter().any(is_in_lab);
+    let in_lab = tests.iter().any(Test::is_in_lab);
     ensure!(
-        !in_lab || tests.iter().all(is_in_lab),
+        !in_lab || tests.iter().all(Test::is_in_lab),
         "the lab has no way to other nodes, so one run cannot use both; choose with --only, or pass --lab"
     );
-    // Each client has a connection or two.
-    let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-    let most = rustix::process::Rlimit { current: files.maximum.or(Some(10_240)), ..files };
-    rustix::process::setrlimit(rustix::process::Resource::Nofile, most).ok();
-
-    let progress = Arc::new(Mutex::new(Progress::new(style)));
-    let console = Console {
-        progress,
-        cancel: CancellationToken::new(),
-        is_closed: Arc::default(),
-        is_over: Arc::default(),
-    };
-    let shown = console.clone();
-    let mut runner =
-        Runner::new(&registry.models, Arc::new(move |event| shown.show(&event)), console.cancel.clone());
+    let controls = Controls { models: registry.models.clone(), ..Controls::default() };
+    let console = Console::new(style, controls.cancel.clone());
+    let mut runner = Runner::new(controls, console.sink());
     let runtime = tokio::runtime::Runtime::new()?;
     let ended = runtime.block_on(async {
         if in_lab && !lab::is_entered() {
@@ -145,7 +100,7 @@ pub fn with_runner(
             }
             lab::enter()?;
         }
-        console.hear_signals()?;
+        hear_signals(&runner.controls, &console)?;
         let ended = work(&mut runner, &console).await;
         drop(runner);
         ended
@@ -155,10 +110,10 @@ pub fn with_runner(
     if let Err(error) = &ended {
         complain(error);
     }
-    Ok(if console.is_closed.load(Ordering::Relaxed) {
+    Ok(if console.is_closed() {
         complain(&anyhow!("standard output was closed, so the run was stopped"));
         Exit::Broke
-    } else if console.cancel.is_cancelled() && !console.is_over.load(Ordering::Relaxed) {
+    } else if console.was_interrupted() {
         Exit::Interrupted
     } else {
         ended.unwrap_or(Exit::Broke)

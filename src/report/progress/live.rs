@@ -3,58 +3,51 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use console::style;
 use indexmap::IndexMap;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::{doing, tally, total};
+use super::{doing, tally};
 use crate::os::Activity;
 use crate::report::verdict::printable;
 use crate::runner::{Event, Phase};
 
-const SPINNER: &str = "  {spinner:.cyan} {prefix:.bold} {wide_msg}";
-/// More would scroll off a small terminal.
-const MAX_NODE_LINES: usize = 12;
+const SPINNER: &str = "  {spinner:.cyan} {elapsed:>3.dim} {prefix:.bold} {wide_msg}";
 
 pub struct Live {
     display: MultiProgress,
-    /// By node, URL or role.
+    /// By URL or role.
     lines: IndexMap<String, ProgressBar>,
-    nodes: Vec<String>,
-    /// The last second's times and totals, for the current rate.
+    /// What each node is doing in set-up.
+    statuses: IndexMap<String, String>,
+    /// The last second's times and successes, for the current rate.
     recent: VecDeque<(f64, u64)>,
 }
 
 impl Live {
     pub fn new() -> Self {
         let display = MultiProgress::with_draw_target(ProgressDrawTarget::stdout());
-        Self { display, lines: IndexMap::new(), nodes: Vec::new(), recent: VecDeque::new() }
+        Self { display, lines: IndexMap::new(), statuses: IndexMap::new(), recent: VecDeque::new() }
     }
 
     pub fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
         self.display.suspend(print)
     }
 
-    pub fn update(&mut self, event: &Event, phase: Phase, faults: &str) {
+    /// `state` says which faults are in force, or that the database is recovering.
+    pub fn update(&mut self, event: &Event, phase: Phase, state: &str) {
         match event {
-            Event::TestStarted { nodes, .. } => {
-                self.nodes = nodes.iter().take(MAX_NODE_LINES).cloned().collect()
-            }
+            Event::TestStarted { .. } => self.statuses.clear(),
             Event::TestFinished { .. } => self.clear(),
             Event::Phase { phase } => {
                 self.clear();
-                match phase {
-                    Phase::SetUp => {
-                        self.nodes.clone().iter().for_each(|node| self.set_status(node, "claiming"))
-                    }
-                    Phase::Workload => {}
-                    _ => self.line("phase", SPINNER).set_prefix(doing(*phase)),
+                if *phase != Phase::Workload {
+                    self.line("phase", SPINNER).set_prefix(doing(*phase));
                 }
             }
-            Event::Activity(Activity::Status { node, status })
-                if phase == Phase::SetUp && self.nodes.contains(node) =>
-            {
-                self.set_status(node, status);
+            Event::Activity(Activity::Status { node, status }) if phase == Phase::SetUp => {
+                self.statuses.insert(node.clone(), status.clone());
+                let statuses = printable(&self.describe_statuses()).into_owned();
+                self.line("phase", SPINNER).set_message(statuses);
             }
             Event::Activity(Activity::Download { url, bytes, total }) => {
                 let bar = self.line(url, "  {bar:30.cyan/dim} {bytes} of {total_bytes}, {bytes_per_sec}");
@@ -62,15 +55,13 @@ impl Live {
                 bar.set_position(*bytes);
             }
             Event::Progress { elapsed, total: time, counts } if phase == Phase::Workload => {
-                let rate = self.rate(*elapsed, total(*counts));
+                let rate = self.rate(*elapsed, counts.ok);
                 let bar = self.line("time", "  {bar:24.cyan/dim} {wide_msg}");
                 bar.set_length((time * 10.0) as u64);
                 bar.set_position((elapsed * 10.0) as u64);
                 let left = humantime::format_duration(Duration::from_secs((time - elapsed).ceil() as u64));
-                bar.set_message(format!("{left} left  {}  {rate:.0} ops/s", tally(*counts)));
-                let faults =
-                    if faults.is_empty() { style("no fault").dim() } else { style(faults).magenta().bold() };
-                self.line("faults", "  {wide_msg}").set_message(faults.to_string());
+                bar.set_message(format!("{left} left  {}  {rate:.0} ok/s", tally(*counts)));
+                self.line("faults", "  {wide_msg}").set_message(state.to_owned());
             }
             _ => {}
         }
@@ -83,10 +74,15 @@ impl Live {
         (done - done_then) as f64 / (elapsed - then)
     }
 
-    fn set_status(&mut self, node: &str, status: &str) {
-        let line = self.line(node, SPINNER);
-        line.set_prefix(printable(node).into_owned());
-        line.set_message(printable(status).into_owned());
+    /// Each status once. It names its nodes only if others do something else.
+    fn describe_statuses(&self) -> String {
+        let mut nodes = IndexMap::<&str, Vec<&str>>::new();
+        self.statuses.iter().for_each(|(node, status)| nodes.entry(status).or_default().push(node));
+        let describe = |(status, those): (&&str, &Vec<&str>)| match nodes.len() {
+            1 => status.to_string(),
+            _ => format!("{status} ({})", those.join(" ")),
+        };
+        nodes.iter().map(describe).collect::<Vec<_>>().join("; ")
     }
 
     fn line(&mut self, key: &str, template: &str) -> &ProgressBar {

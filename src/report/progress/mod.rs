@@ -1,21 +1,30 @@
 //! A run as it happens: live on a terminal, as plain lines elsewhere, or as JSON.
 
+mod brief;
+mod console;
 mod live;
 mod summary;
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
 
-use console::style;
+use ::console::style;
 
-pub use summary::{Row, summary};
+pub use self::console::Console;
+pub use brief::Brief;
+pub use summary::summary;
 
 use super::verdict::{indented, printable, render};
+use crate::checker::{Judgement, Verdict};
 use crate::history::{Counts, Note};
 use crate::os::Activity;
 use crate::runner::{Event, Phase};
-use crate::store::Versioned;
+use crate::secrets;
+use crate::store::{TestResult, Versioned};
 use live::Live;
+
+/// A shorter recovery, in seconds, is not worth a line.
+const NOTABLE_RECOVERY: f64 = 1.0;
 
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct Style {
@@ -27,13 +36,16 @@ pub struct Style {
     pub verbose: bool,
 }
 
-pub struct Progress {
+struct Progress {
     style: Style,
     live: Option<Live>,
     phase: Phase,
     in_force: BTreeMap<u32, String>,
-    /// When counts were last printed, in seconds of the workload.
-    last_counted: f64,
+    is_recovering: bool,
+    /// When counts were last printed, in seconds of the workload, and how many successes they had.
+    last_counted: (f64, u64),
+    /// The successes a second since the counts before those.
+    rate: f64,
     last_line: String,
 }
 
@@ -48,16 +60,23 @@ impl Progress {
             live: is_live.then(Live::new),
             phase: Phase::SetUp,
             in_force,
-            last_counted: 0.0,
+            is_recovering: false,
+            last_counted: (0.0, 0),
+            rate: 0.0,
             last_line,
         }
     }
 
     pub fn show(&mut self, event: &Event) -> io::Result<()> {
+        let event = &masked(event.clone());
         let is_worth_a_line = self.follow(event);
-        let faults = self.faults();
+        let state = match self.faults() {
+            faults if !faults.is_empty() => style(faults).magenta().bold(),
+            _ if self.is_recovering => style("recovering".to_owned()).yellow(),
+            _ => style("no fault".to_owned()).dim(),
+        };
         if let Some(live) = &mut self.live {
-            live.update(event, self.phase, &faults);
+            live.update(event, self.phase, &state.to_string());
         }
         if !is_worth_a_line {
             return Ok(());
@@ -88,21 +107,23 @@ impl Progress {
     /// Keeps track of the run, and thins out the events that come in floods.
     fn follow(&mut self, event: &Event) -> bool {
         match event {
-            Event::TestStarted { .. } => (self.in_force, self.last_counted) = Default::default(),
+            Event::TestStarted { .. } => {
+                (self.in_force, self.is_recovering, self.last_counted) = Default::default()
+            }
             Event::Phase { phase } => self.phase = *phase,
             Event::Note { note: Note::Inject { id, fault, detail, .. }, .. } => {
                 self.in_force.insert(*id, printable(&format!("{fault}: {detail}")).into_owned());
             }
             Event::Note { note: Note::Heal { id }, .. } => drop(self.in_force.remove(id)),
-            Event::Progress { elapsed, .. } => {
-                let period = if self.style.json { 1.0 } else { 5.0 };
-                if self.live.is_some()
-                    || self.phase != Phase::Workload
-                    || *elapsed < self.last_counted + period
-                {
+            Event::Recovering { .. } => self.is_recovering = true,
+            Event::Serving { .. } => self.is_recovering = false,
+            Event::Progress { elapsed, counts, .. } => {
+                let (period, (then, ok_then)) = (if self.style.json { 1.0 } else { 5.0 }, self.last_counted);
+                if self.live.is_some() || self.phase != Phase::Workload || *elapsed < then.floor() + period {
                     return false;
                 }
-                self.last_counted = elapsed.floor();
+                self.rate = (counts.ok - ok_then) as f64 / (elapsed - then);
+                self.last_counted = (*elapsed, counts.ok);
             }
             Event::Activity(Activity::Command { .. }) => return self.style.verbose,
             Event::Activity(Activity::Status { .. }) => {
@@ -127,18 +148,21 @@ impl Progress {
             }
             Event::Phase { phase } if self.live.is_none() => format!("  {}", doing(*phase)),
             Event::Phase { .. } => return None,
-            Event::Progress { elapsed, counts, .. } => {
-                timed(*elapsed, format!("{}, {:.0} ops/s", tally(*counts), total(*counts) as f64 / elapsed))
+            Event::Ready { database, after } => {
+                format!("  {} is ready after {after:.1} s", style(printable(database)).bold())
             }
+            Event::Progress { elapsed, counts, .. } => {
+                let state = if self.is_recovering { ", recovering" } else { "" };
+                timed(*elapsed, format!("{}, {:.0} ok/s{state}", tally(*counts), self.rate))
+            }
+            Event::Serving { elapsed, after } if *after >= NOTABLE_RECOVERY => timed(
+                *elapsed,
+                style(format!("serving again, after recovering for {after:.1} s")).green().to_string(),
+            ),
+            Event::Recovering { .. } | Event::Serving { .. } => return None,
             Event::Note { elapsed, note } => timed(*elapsed, self.describe(note)?),
             Event::Notice { text } => format!("  {}", style(printable(text)).yellow()),
-            Event::TestFinished { result, .. } => {
-                let broke = result
-                    .error
-                    .iter()
-                    .map(|error| format!("{} {}\n", style("broke:").red().bold(), indented(error)));
-                broke.chain([render(&result.judgement)]).collect::<String>().trim_end().to_owned()
-            }
+            Event::TestFinished { result, .. } => conclusion(result),
             Event::Activity(activity) => {
                 format!("    {}", style(printable(&describe_activity(activity))).dim())
             }
@@ -159,10 +183,36 @@ impl Progress {
             Note::Crash { node, process, detail } => {
                 alarm("crash:", &format!("{process} on {node} {detail}"))
             }
+            Note::Corruption { detail } => alarm("corruption:", detail),
+            // A doubt at the clean-up is why the run broke, which its conclusion is about to say.
+            Note::Doubt { .. } if self.phase == Phase::CleanUp => return None,
             Note::Doubt { detail } => style(printable(detail.lines().next()?)).yellow().to_string(),
-            Note::Verify { .. } | Note::FinalReads => return None,
+            Note::Verify { .. } | Note::FinalReads | Note::RunStarted | Note::RunFinished => return None,
         })
     }
+}
+
+/// Notes and results are masked where they are stored. These events are not stored.
+fn masked(mut event: Event) -> Event {
+    if let Event::Notice { text }
+    | Event::Activity(Activity::Status { status: text, .. } | Activity::Command { script: text, .. }) =
+        &mut event
+    {
+        *text = secrets::mask(text).into_owned();
+    }
+    event
+}
+
+/// How a test ended. If it broke before it had found anything, its verdict would only say that again.
+pub fn conclusion(TestResult { judgement, error, .. }: &TestResult) -> String {
+    let Some(error) = error else { return render(judgement).trim_end().to_owned() };
+    let cause = error.lines().next().unwrap_or_default().trim_end_matches('.');
+    let mut rest = judgement.clone();
+    rest.notes.retain(|note| !note.contains(cause));
+    if judgement.verdict == Verdict::Unknown && judgement.summary.contains(cause) {
+        rest = Judgement { summary: "The run did not finish.".to_owned(), ..rest };
+    }
+    format!("{} {}\n{}", style("broke:").red().bold(), indented(error), render(&rest).trim_end())
 }
 
 fn describe_activity(activity: &Activity) -> String {
@@ -188,7 +238,7 @@ fn describe_activity(activity: &Activity) -> String {
     }
 }
 
-pub fn doing(phase: Phase) -> &'static str {
+fn doing(phase: Phase) -> &'static str {
     match phase {
         Phase::SetUp => "setting up",
         Phase::Workload => "running",
@@ -210,8 +260,4 @@ fn tally(counts: Counts) -> String {
         style(counts.fail).yellow(),
         style(counts.info).cyan()
     )
-}
-
-fn total(counts: Counts) -> u64 {
-    counts.ok + counts.fail + counts.info
 }

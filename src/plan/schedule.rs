@@ -4,6 +4,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use super::{NemesisChoice, Plan, ScriptStep};
+use crate::options::{Count, List, Span};
+
 /// One fault in a test.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {
@@ -13,18 +16,49 @@ pub struct Step {
     pub nemesis: usize,
     /// Decides its targets and amounts.
     pub seed: u64,
+    /// Whether the calm before it begins only once the database serves again.
+    pub waits_for_recovery: bool,
+}
+
+impl Plan {
+    /// The random and the scripted faults, by their starts. Fault `id` of the history is step `id - 1`.
+    pub(crate) fn schedule(&self, seed: u64) -> Vec<Step> {
+        let Self { nemesis, time, interval, overlap, script, .. } = self;
+        let mut steps = random_schedule(nemesis.0.len(), time.0, interval.0, *overlap, seed);
+        let mut rng = Rng::with_seed(!seed);
+        for (nemesis, step) in (nemesis.0.len()..).zip(script) {
+            let seed = step.seed.map_or(rng.u32(..).into(), |seed| seed.0 as u64);
+            steps.push(Step {
+                at: step.at.0,
+                length: step.length.0,
+                nemesis,
+                seed,
+                waits_for_recovery: false,
+            });
+        }
+        steps.sort_by_key(|step| step.at);
+        steps
+    }
+
+    /// The same test with every fault that `seed` draws written out as a step of its script.
+    pub fn spelled_out(&self, seed: u64) -> Self {
+        let choices: Vec<_> = self.nemesis_choices().collect();
+        let written = |step: Step| ScriptStep {
+            at: Span(step.at),
+            length: Span(step.length),
+            nemesis: NemesisChoice(choices[step.nemesis].clone()),
+            seed: Some(Count(step.seed as usize)),
+        };
+        let script = self.schedule(seed).into_iter().map(written).collect();
+        let Self { interval, overlap, .. } = Self::default();
+        Self { script, nemesis: List::default(), interval, overlap, ..self.clone() }
+    }
 }
 
 /// Calm and faults take turns, each for half to one and a half times `interval`. Every one of
 /// `kinds` nemeses strikes at least once, for which `interval` is shortened if need be.
 /// With `overlap`, each nemesis has such a schedule of its own.
-pub fn random_schedule(
-    kinds: usize,
-    time: Duration,
-    interval: Duration,
-    overlap: bool,
-    seed: u64,
-) -> Vec<Step> {
+fn random_schedule(kinds: usize, time: Duration, interval: Duration, overlap: bool, seed: u64) -> Vec<Step> {
     let mut rng = Rng::with_seed(seed);
     let all: Vec<usize> = (0..kinds).collect();
     let mut steps = Vec::new();
@@ -41,7 +75,14 @@ pub fn random_schedule(
                 break;
             }
             let nemesis = round.swap_remove(rng.usize(..round.len()));
-            steps.push(Step { at, length: length.min(time - at), nemesis, seed: rng.u32(..).into() });
+            let seed = rng.u32(..).into();
+            steps.push(Step {
+                at,
+                length: length.min(time - at),
+                nemesis,
+                seed,
+                waits_for_recovery: !overlap,
+            });
             now = at + length;
         }
     }
@@ -79,6 +120,18 @@ mod tests {
             assert!(steps.iter().all(|step| step.at + step.length <= Duration::from_secs(seconds)));
             assert!(!overlaps(&steps));
         }
+    }
+
+    #[test]
+    fn a_plan_that_is_spelled_out_has_the_same_faults_under_any_seed() {
+        let plan = Plan::new("etcd", "set").nemesis("kill").nemesis("pause");
+        let faults = |plan: &Plan, seed| -> Vec<_> {
+            let choices: Vec<_> = plan.nemesis_choices().cloned().collect();
+            let fault = |step: Step| (step.at, step.length, choices[step.nemesis].clone(), step.seed);
+            plan.schedule(seed).into_iter().map(fault).collect()
+        };
+        assert_eq!(faults(&plan, 7).len(), 3);
+        assert_eq!(faults(&plan.spelled_out(7), 8), faults(&plan, 7));
     }
 
     #[test]

@@ -6,31 +6,26 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use console::style;
-use indicatif::ProgressBar;
 
-use super::super::session::Console;
 use super::case::{Case, witness};
-use super::plan::Plan;
-use super::search::{Oracle, Purpose, Stop, Tally, Witness};
+use super::descent::{Oracle, Purpose, Stop, Tally, Witness};
+use super::outline::Outline;
 use crate::checker::Verdict;
-use crate::cli::complain;
 use crate::options::Span;
 use crate::os::sh;
 use crate::report::html;
-use crate::report::verdict::indented;
-use crate::report::verdict::printable;
+use crate::report::progress::Brief;
+use crate::report::verdict::{indented, printable};
 use crate::runner::{Attempt, Outcome, Runner};
 use crate::store::TestDir;
 
-/// After so many runs in a row have broken, it is not the plan's doing.
+/// After so many runs in a row have broken, it is not the outline's doing.
 const MAX_BROKEN: u32 = 3;
 
 pub struct Runs<'a> {
     pub case: &'a Case<'a>,
-    pub runner: Runner<'a>,
-    pub console: &'a Console,
-    /// The line at the bottom of a terminal.
-    pub status: ProgressBar,
+    pub runner: &'a mut Runner,
+    pub display: &'a Brief,
     /// The tests file that will be written.
     pub output: &'a Path,
     /// Where the runs are stored.
@@ -44,38 +39,33 @@ pub struct Runs<'a> {
 pub struct Log {
     pub runs: u32,
     broken_in_a_row: u32,
-    /// The plan in hand, and what for.
-    series: Option<(Plan, Purpose)>,
-    /// Of each plan, the last run that showed the anomaly. No other is kept, unless it broke.
-    shown: HashMap<Plan, TestDir>,
+    /// The outline in hand, and what for.
+    series: Option<(Outline, Purpose)>,
+    /// Of each outline, the last run that showed the anomaly. No other is kept, unless it broke.
+    shown: HashMap<Outline, TestDir>,
 }
 
 impl Runs<'_> {
-    fn say(&self, text: &str) {
-        self.status.suspend(|| self.console.say(text));
-    }
-
-    async fn attempt(&mut self, plan: &Plan, dir: &TestDir) -> Result<(Outcome, Option<Witness>)> {
-        let test = self.case.build(plan, self.output)?;
+    async fn attempt(&mut self, outline: &Outline, dir: &TestDir) -> Result<(Outcome, Option<Witness>)> {
+        let test = self.case.test_of(outline)?;
         let seed = self.case.stored.seed.wrapping_add(self.log.runs.into());
         let command = sh!("chaos", "run", self.output.display(), "--seed", seed);
-        let attempt =
-            Attempt { test: &test, name: test.name.clone(), round: None, seed, command, dir: dir.clone() };
+        let attempt = Attempt { test: &test, round: None, seed, command, dir: dir.clone() };
         let outcome = self.runner.run(attempt).await?;
         let same = outcome.result.judgement.anomalies.iter().find(|it| it.name == self.case.anomaly);
-        let witness = same.map(|anomaly| witness(anomaly, &outcome.history, &test.schedule(seed)));
+        let witness = same.map(|anomaly| witness(anomaly, &outcome.history, &test.plan.schedule(seed)));
         Ok((outcome, witness))
     }
 
-    fn keep(&mut self, plan: &Plan, dir: TestDir, outcome: &Outcome) {
-        html::write_test(&dir, &outcome.history).unwrap_or_else(|error| complain(&error));
-        self.log.shown.insert(plan.clone(), dir).inspect(discard);
+    fn keep(&mut self, outline: &Outline, dir: TestDir, outcome: &Outcome) {
+        html::write_test(&dir, &outcome.history).unwrap_or_else(|error| self.display.complain(&error));
+        self.log.shown.insert(outline.clone(), dir).inspect(discard);
     }
 
-    /// Discards all runs but one in which `plan` showed the anomaly.
-    pub fn finish(mut self, plan: &Plan) -> Option<TestDir> {
-        self.status.finish_and_clear();
-        let kept = self.log.shown.remove(plan);
+    /// Discards all runs but one in which `outline` showed the anomaly.
+    pub fn finish(mut self, outline: &Outline) -> Option<TestDir> {
+        self.display.finish();
+        let kept = self.log.shown.remove(outline);
         self.log.shown.values().for_each(discard);
         kept
     }
@@ -91,32 +81,32 @@ impl Oracle for Runs<'_> {
         self.deadline.saturating_duration_since(Instant::now())
     }
 
-    fn cost(&self, plan: &Plan) -> Duration {
-        self.overhead + plan.time
+    fn cost(&self, outline: &Outline) -> Duration {
+        self.overhead + outline.time
     }
 
-    async fn run(&mut self, plan: &Plan, purpose: Purpose) -> Result<Option<Witness>, Stop> {
-        if self.log.series.replace((plan.clone(), purpose)) != Some((plan.clone(), purpose)) {
+    async fn run(&mut self, outline: &Outline, purpose: Purpose) -> Result<Option<Witness>, Stop> {
+        if self.log.series.replace((outline.clone(), purpose)) != Some((outline.clone(), purpose)) {
             let verb = if purpose == Purpose::Confirm { "Confirming" } else { "Trying" };
-            self.say(&format!("{} {}", style(verb).bold(), printable(&self.case.describe(plan))));
+            self.display.say(&format!("{} {}", style(verb).bold(), printable(&self.case.describe(outline))));
         }
         self.log.runs += 1;
         let (number, started) = (self.log.runs, Instant::now());
-        self.status.set_prefix(format!(
+        self.display.set_prefix(format!(
             "run {number}, {} of the budget left:",
             Span::seconds(self.left().as_secs())
         ));
         let dir = TestDir(self.folder.join(format!("run-{number}")));
-        let (outcome, witness) = self.attempt(plan, &dir).await.map_err(|error| {
-            self.status.suspend(|| complain(&error));
+        let (outcome, witness) = self.attempt(outline, &dir).await.map_err(|error| {
+            self.display.complain(&error);
             Stop::Broke
         })?;
-        if self.runner.cancel.is_cancelled() {
+        if self.runner.controls.cancel.is_cancelled() {
             discard(&dir);
             return Err(Stop::Interrupted);
         }
         // One slow run must not make the rest seem unaffordable.
-        self.overhead = (self.overhead + started.elapsed().saturating_sub(plan.time)) / 2;
+        self.overhead = (self.overhead + started.elapsed().saturating_sub(outline.time)) / 2;
 
         let (judgement, error) = (&outcome.result.judgement, &outcome.result.error);
         let ending = match (witness, error, judgement.anomalies.first()) {
@@ -128,16 +118,16 @@ impl Oracle for Runs<'_> {
         };
         let ending = style(indented(&ending));
         let ending = if witness.is_some() { ending.red() } else { ending.dim() };
-        self.say(&format!("  run {number:<3} {:>4.0} s  {ending}", started.elapsed().as_secs_f64()));
+        self.display.say(&format!("  run {number:<3} {:>4.0} s  {ending}", started.elapsed().as_secs_f64()));
 
         let is_broken = witness.is_none() && error.is_some();
         self.log.broken_in_a_row = if is_broken { self.log.broken_in_a_row + 1 } else { 0 };
         if witness.is_some() {
-            self.keep(plan, dir, &outcome);
+            self.keep(outline, dir, &outcome);
         } else if !is_broken {
             discard(&dir);
         } else if self.log.broken_in_a_row == MAX_BROKEN {
-            self.status.suspend(|| complain(&anyhow!("{MAX_BROKEN} runs in a row broke")));
+            self.display.complain(&anyhow!("{MAX_BROKEN} runs in a row broke"));
             return Err(Stop::Broke);
         }
         Ok(witness)
@@ -145,6 +135,6 @@ impl Oracle for Runs<'_> {
 
     fn judged(&mut self, Tally { hits, runs }: Tally, reproduces: bool) {
         let word = if reproduces { style("kept").green() } else { style("dropped").dim() };
-        self.say(&format!("  {word}: {hits} of {runs}"));
+        self.display.say(&format!("  {word}: {hits} of {runs}"));
     }
 }

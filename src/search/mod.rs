@@ -1,0 +1,3 @@
+//! Searches that make plans, run them, and read the outcomes.
+
+pub mod shrink;
