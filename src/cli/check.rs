@@ -61,7 +61,7 @@ pub(super) struct ModelOptions {
     allow_overdraft: bool,
     /// Which order counts, where that of the records and that of their times disagree
     #[arg(long, value_name = "ORDER")]
-    order: Option<Order>,
+    pub(super) order: Option<Order>,
     /// Settle for `unknown` after checking one history for this long [default: 5m]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
@@ -84,6 +84,12 @@ pub(super) struct Judged {
 }
 
 impl ModelOptions {
+    /// Whether any option asks for a verdict.
+    pub(super) fn asks_for_verdict(&self) -> bool {
+        let Self { model, consistency, initial, independent, allow_overdraft, .. } = self;
+        model.is_some() || consistency.is_some() || initial.is_some() || *independent || *allow_overdraft
+    }
+
     /// Loads and judges a history file, `-`, or the folder of one test.
     pub(super) fn judge(&self, path: &Path, models: &Models) -> Result<Judged> {
         let file = history_file(path)?;

@@ -1,13 +1,15 @@
-//! `set` and `counter`: adds commute, so each read is judged against a tally of them, with no search.
+//! `set` and `counter`: adds commute, so each read is judged against a tally of them.
 
 mod counter;
+mod object;
 mod set;
 
 use indexmap::IndexMap;
 
 use super::keys::{self, Key};
-use super::{Budget, Checker, Judgement, Models, Settings, Verdict};
-use crate::history::{Error, History, Op, Outcome, Value};
+use super::{Anomaly, Budget, Checker, Judgement, Models, Settings, Verdict};
+use crate::history::{Error, History, Value};
+use object::Object;
 
 pub(super) fn register(models: &mut Models) {
     models.add("set", "A set: no acknowledged element is lost, and none is invented", Tally(set::judge));
@@ -18,15 +20,8 @@ pub(super) fn register(models: &mut Models) {
     );
 }
 
-/// The operations on one set or counter, each with its value, in the order of their calls.
-#[derive(Default)]
-struct Object<'h> {
-    adds: Vec<(Op<'h>, Value<'h>)>,
-    /// Only those that are `ok`.
-    reads: Vec<(Op<'h>, Value<'h>)>,
-}
-
-type Judge = for<'h> fn(&'h History, &Object<'h>, Value<'h>) -> Result<Judgement, Error>;
+/// Judges one set or counter, from its initial state.
+type Judge = for<'h> fn(&Object<'h>, Value<'h>, &Settings) -> Result<Judgement, Error>;
 
 struct Tally(Judge);
 
@@ -35,6 +30,12 @@ const BYTES_PER_OP: u64 = 200;
 
 impl Checker for Tally {
     fn check(&self, history: &History, settings: &Settings, budget: &Budget) -> Result<Judgement, Error> {
+        if let Some(level) = settings.consistency.filter(|level| level.is_isolation_level()) {
+            return Err(Error::Settings(format!(
+                "{level} is a level for transactions; {} takes --consistency eventual or linearizable",
+                settings.model
+            )));
+        }
         if let Err(why) = budget.holds(history.size() + history.len() as u64 * BYTES_PER_OP) {
             return Ok(Judgement::unknown(format!("The operations were not checked: {why}.")));
         }
@@ -43,38 +44,22 @@ impl Checker for Tally {
             settings.initial.as_ref().map_or(Value::NULL, |json| Value::from_json(json, &mut buffer));
         let keys = keys::split(history, settings.independent, |_| Ok(None))?;
         if keys.is_empty() {
-            return self.0(history, &Object::new(history.ops(), settings)?, initial);
+            return self.0(&Object::new(history, history.ops(), settings)?, initial, settings);
         }
         merge(keys.iter().map(|(key, ids)| {
-            let object = Object::new(ids.iter().map(|&id| history.op(id as usize)), settings)?;
-            Ok((key, self.0(history, &object, initial)?))
+            let object = Object::new(history, ids.iter().map(|&id| history.op(id as usize)), settings)?;
+            Ok((key, self.0(&object, initial, settings)?))
         }))
     }
 }
 
-impl<'h> Object<'h> {
-    fn new(ops: impl Iterator<Item = Op<'h>>, settings: &Settings) -> Result<Self, Error> {
-        let mut object = Self::default();
-        for op in ops {
-            match op.f() {
-                "add" => object.adds.push((op, keys::argument(op, settings.independent))),
-                "read" if op.outcome() == Outcome::Ok => {
-                    object.reads.push((op, keys::result(op, settings.independent)?))
-                }
-                "read" => {}
-                _ => return Err(op.reject(format!("{} has `add` and `read`", settings.model))),
-            }
-        }
-        Ok(object)
-    }
-}
-
-/// One judgement for all keys: the worst verdict, with the first witness of each kind.
+/// One judgement for all keys: the worst verdict, with the earliest witness of each kind.
 fn merge<'h>(
     judgements: impl Iterator<Item = Result<(&'h Key<'h>, Judgement), Error>>,
 ) -> Result<Judgement, Error> {
-    let (mut anomalies, mut doubt, mut notes) = (IndexMap::new(), None, Vec::new());
+    let (mut anomalies, mut doubt, mut notes) = (IndexMap::<String, Anomaly>::new(), None, Vec::new());
     let (mut keys, mut noted) = (0, 0);
+    let shown_at = |anomaly: &Anomaly| anomaly.first_shown_by().map(|op| op.index);
     for judged in judgements {
         let (key, judgement) = judged?;
         let about = |text: &str| key.preface() + text;
@@ -87,9 +72,15 @@ fn merge<'h>(
             notes.extend(judgement.notes.iter().map(|note| about(note)));
         }
         for mut anomaly in judgement.anomalies {
-            let count = std::mem::take(&mut anomaly.count);
             anomaly.summary = about(&anomaly.summary);
-            anomalies.entry(anomaly.name.clone()).or_insert(anomaly).count += count;
+            if let Some(known) = anomalies.get_mut(&anomaly.name) {
+                if shown_at(&anomaly) < shown_at(known) {
+                    std::mem::swap(known, &mut anomaly);
+                }
+                known.count += anomaly.count;
+            } else {
+                anomalies.insert(anomaly.name.clone(), anomaly);
+            }
         }
     }
     if noted > 1 {
@@ -101,17 +92,4 @@ fn merge<'h>(
         None => Judgement::valid(format!("Keys checked apart: {keys}; each is valid.")),
     };
     Ok(Judgement { notes, ..judgement })
-}
-
-/// When an operation is known to have taken effect by: the position of its `ok`, or else never.
-fn acknowledged(op: Op) -> u64 {
-    op.return_index().filter(|_| op.outcome() == Outcome::Ok).unwrap_or(u64::MAX)
-}
-
-/// What sentences call an operation: `the read on n3 (#12)`.
-fn describe(op: Op) -> String {
-    match op.node() {
-        Some(node) => format!("the {} on {node} (#{})", op.f(), op.index()),
-        None => format!("the {} by process {} (#{})", op.f(), op.process_name(), op.index()),
-    }
 }

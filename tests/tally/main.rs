@@ -1,0 +1,4 @@
+//! `set` and `counter`.
+
+mod brute;
+mod examples;
