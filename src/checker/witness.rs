@@ -1,5 +1,7 @@
 //! The parts of a witness that every checker needs.
 
+use rustc_hash::FxHashSet;
+
 use super::{Anomaly, Onset, OpView, Picture};
 use crate::history::{FaultSpan, History, Op, seconds};
 
@@ -84,11 +86,11 @@ impl Anomaly {
 
     /// The operation at which it first shows: its culprit, or the last transaction of its cycle to finish.
     pub fn first_shown_by(&self) -> Option<&OpView> {
-        let is_member = |op: &&OpView| match self.picture {
-            Picture::Timeline { culprit, .. } => op.index == culprit,
-            _ => self.picture.edges().any(|edge| edge.from == op.index),
+        let members: FxHashSet<u64> = match self.picture {
+            Picture::Timeline { culprit, .. } => [culprit].into_iter().collect(),
+            _ => self.picture.edges().map(|edge| edge.from).collect(),
         };
-        self.operations.iter().filter(is_member).max_by_key(|op| op.last_seen().0)
+        self.operations.iter().filter(|op| members.contains(&op.index)).max_by_key(|op| op.last_seen().0)
     }
 
     pub(crate) fn suspects<'h>(&self, history: &'h History) -> Suspects<'h> {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::Exit;
 use super::check::{self, Judged, ModelOptions};
 use crate::checker::{Budget, Expectation, Judgement, Models};
-use crate::history::History;
+use crate::history::{History, history_in};
 use crate::report::html::Report;
 use crate::report::verdict::printable;
 use crate::report::{self, Entry, Standing};
@@ -29,7 +29,7 @@ Exit codes: 0 drawn, whatever the verdict; 254 bad arguments or input.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A stored run or test, a history (JSON, EDN or a Jepsen log, gzipped or not), or - for standard input
+    /// A stored run or test, a Jepsen or Maelstrom test's folder, a history (JSON, EDN or a Jepsen log, gzipped or not), or - for standard input
     path: PathBuf,
     /// Where to write the page [default: report.html in a test's folder, or PATH.html]
     #[arg(short, long, value_name = "FILE")]
@@ -39,6 +39,7 @@ pub struct Args {
 }
 
 pub fn main(args: Args, models: &Models) -> Result<Exit> {
+    let args = Args { path: history_in(&args.path).unwrap_or(args.path), ..args };
     let page = match check::stored_test(&args.path)
         .or_else(|| check::stored_test(&TestDir(args.path.clone()).history()))
     {

@@ -136,3 +136,53 @@ fn cells(op: &OpView, action: &str) -> [String; COLUMNS] {
     ]
     .map(|cell| printable(&cell).into_owned())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checker::{Case, Dependency};
+    use crate::history::Builder;
+
+    fn plain(judgement: &Judgement) -> String {
+        console::strip_ansi_codes(&render(judgement)).into_owned()
+    }
+
+    #[test]
+    fn a_pass_gives_its_evidence_and_its_weaknesses() {
+        let mut pass = Judgement::valid("Fine.");
+        (pass.evidence, pass.weaknesses) = (Some("9 succeeded.".into()), vec!["Add clients.".into()]);
+        assert_eq!(plain(&pass), "valid: Fine.\n  evidence: 9 succeeded.\n  weak pass: Add clients.\n");
+    }
+
+    #[test]
+    fn each_case_is_told_under_its_assumption() {
+        let mut history = Builder::new();
+        for (process, step) in [(0, [("w", "x", 1)]), (1, [("w", "x", 2)])] {
+            history.call(process, "txn", step).ok(process, step);
+        }
+        let history = history.finish().unwrap();
+        let case = |a, b| {
+            let edges = [(a, b, "ww"), (b, a, "rw")];
+            let edge =
+                |(from, to, kind)| Dependency::new(from, to, kind, None, format!("T{from} {kind} T{to}."));
+            Case::new(format!("T{a} wrote first"), edges.map(edge).into())
+        };
+        let picture = Picture::Cases { cases: vec![case(0, 2), case(2, 0)] };
+        let mut anomaly = Anomaly::new(&history, "G2-item", "No order.", history.ops(), picture);
+        anomaly.steps = ["If T0 wrote first: T0 ww T2.", "Neither can be."].map(String::from).into();
+        let expected = "invalid: No order.
+
+  G2-item
+    If T0 wrote first:
+      T0 ww T2.
+      T2 rw T0.
+    If T2 wrote first:
+      T2 ww T0.
+      T0 rw T2.
+    Neither can be.
+      T0  to #1  process 0  ok  w x 1
+      T2  to #3  process 1  ok  w x 2
+";
+        assert_eq!(plain(&Judgement::invalid(vec![anomaly])), expected);
+    }
+}

@@ -41,6 +41,10 @@ fn draws_a_foreign_history_with_or_without_a_model() {
     let judged = drawn(folder, &["h.edn", "--model", "counter", "--output", "out.html"], "out.html");
     assert_has(&judged, &["h.edn Invalid", "read 5 ✕ impossible"]);
 
+    fs::create_dir(folder.join("jepsen")).unwrap();
+    fs::write(folder.join("jepsen/history.edn"), EDN).unwrap();
+    assert_has(&drawn(folder, &["jepsen", "--model", "counter"], "jepsen/history.edn.html"), &["Invalid"]);
+
     refused(folder, &["missing.edn"], "missing.edn");
     refused(folder, &["h.edn", "--model", "countr"], "counter");
     refused(folder, &["h.edn", "--output", "./h.edn"], "is the history itself");
@@ -61,7 +65,7 @@ fn draws_a_run_whatever_became_of_its_tests() {
     assert_has(&drawn(folder, &["run"], "run/index.html"), &["2 of 3 tests did not pass"]);
     assert_has(
         &words(&killed.report()),
-        &["Broke The run ended before", "what was recorded: valid", "Over time"],
+        &["Broke The run ended before", "what was recorded: unknown", "Over time"],
     );
     assert!(run.join("junit.xml").is_file() && run.join("stillborn/report.html").is_file());
     assert!(!killed.0.join("result.json").exists());

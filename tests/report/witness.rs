@@ -173,6 +173,18 @@ fn a_read_skew_through_many_writers_is_two_boxes() {
 }
 
 #[test]
+fn a_write_that_was_missed_behind_many_others_is_two_boxes_too() {
+    let page = drawn(&transactions(21), |history| {
+        let mut edges = vec![edge(40, 0, "rw", "y")];
+        edges.extend((0..19).map(|place| edge(2 * place, 2 * place + 2, "ww", "y")));
+        edges.push(edge(38, 40, "wr", "x"));
+        Anomaly::new(history, "G-single", "Read skew.", history.ops(), Picture::Cycle { edges })
+    });
+    assert_has(&page, &["rw · key y · via 19 more T40 read key y without", "T38 precedes T40 on x."]);
+    assert_lacks(&page, &["T0 ", "T36"]);
+}
+
+#[test]
 fn each_case_has_its_own_cycle() {
     let page = drawn(&transactions(3), |history| {
         let case = |assumption, other| {

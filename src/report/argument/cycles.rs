@@ -27,22 +27,31 @@ pub fn fold(edges: &[Dependency]) -> Vec<Link<'_>> {
     let mut cycle: Vec<_> = edges.iter().collect();
     cycle.rotate_left(start);
 
-    let is_long = |chain: &[&Dependency]| (SHORTEST_CHAIN..edges.len()).contains(&chain.len());
-    let chains = cycle.chunk_by(|a, b| continues(a, b));
-    if !chains.clone().any(is_long) {
-        return edges.iter().map(link).collect();
+    let mut links = Vec::new();
+    for mut chain in cycle.chunk_by(|a, b| continues(a, b)) {
+        // A missed write is an argument of its own if the same key then leads on to a read, or back to the reader.
+        if chain[0].kind == "rw" && (chain.len() == edges.len() || chain[chain.len() - 1].kind == "wr") {
+            links.push(link(chain[0]));
+            chain = &chain[1..];
+        }
+        if (SHORTEST_CHAIN..edges.len()).contains(&chain.len()) {
+            links.push(joined(chain));
+        } else {
+            links.extend(chain.iter().copied().map(link));
+        }
     }
-    let links = |chain: &[_]| {
-        if is_long(chain) { vec![joined(chain)] } else { chain.iter().copied().map(link).collect() }
-    };
-    chains.flat_map(links).collect()
+    // With nothing to shorten, the checker's own order stands.
+    if links.len() < edges.len() { links } else { edges.iter().map(link).collect() }
 }
 
 /// Whether `next` carries on what `edge` says.
 fn continues(edge: &Dependency, next: &Dependency) -> bool {
     let kinds = (edge.kind.as_str(), next.kind.as_str());
     edge.key == next.key
-        && matches!(kinds, ("ww", "ww" | "wr") | ("process", "process") | ("realtime", "realtime"))
+        && matches!(
+            kinds,
+            ("rw" | "ww", "ww") | ("ww", "wr") | ("process", "process") | ("realtime", "realtime")
+        )
 }
 
 fn link(edge: &Dependency) -> Link<'_> {
@@ -52,7 +61,11 @@ fn link(edge: &Dependency) -> Link<'_> {
 fn joined<'a>(chain: &[&'a Dependency]) -> Link<'a> {
     let (last, skipped) = (chain[chain.len() - 1], chain.len() - 1);
     let (from, to, key) = (chain[0].from, last.to, last.key.as_deref().unwrap_or_default());
-    let fact = match last.kind.as_str() {
+    let kind = if chain[0].kind == "rw" { "rw" } else { &last.kind };
+    let fact = match kind {
+        "rw" => format!(
+            "T{from} read key {key} without the writes of {skipped} transactions, nor T{to}'s after them"
+        ),
         "wr" => format!("T{to} read key {key} after T{from} and {skipped} later transactions had written it"),
         "ww" => {
             format!("T{to} wrote key {key} after T{from} and {skipped} later transactions had written it")
@@ -60,5 +73,5 @@ fn joined<'a>(chain: &[&'a Dependency]) -> Link<'a> {
         "process" => format!("One process ran T{from}, then {skipped} more transactions, and then T{to}"),
         _ => format!("T{from} ended before T{to} began"),
     };
-    Link { from, why: format!("{fact}, so T{from} comes before T{to}.").into(), skipped, ..link(last) }
+    Link { from, kind, why: format!("{fact}, so T{from} comes before T{to}.").into(), skipped, ..link(last) }
 }

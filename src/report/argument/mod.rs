@@ -65,8 +65,11 @@ impl<'a> Argument<'a> {
 /// The steps that `cycles` do not tell: those before the first step that they do, and the rest.
 fn around<'a>(anomaly: &'a Anomaly, cycles: &[Cycle]) -> (Vec<&'a str>, Vec<&'a str>) {
     let reasons = anomaly.picture.edges().map(|edge| edge.why.trim_end_matches('.'));
-    let told: Vec<_> = reasons.chain(cycles.iter().filter_map(|cycle| cycle.assumption)).collect();
-    let is_told = |step: &&str| told.iter().any(|part| step.contains(part));
+    let told: FxHashSet<_> = reasons.chain(cycles.iter().filter_map(|cycle| cycle.assumption)).collect();
+    // Most steps are a reason word for word, so a long cycle needs no search for each.
+    let is_told = |step: &&str| {
+        told.contains(step.trim_end_matches('.')) || told.iter().any(|part| step.contains(part))
+    };
     let steps = anomaly.steps.iter().map(String::as_str);
     let opening: Vec<_> = steps.clone().take_while(|step| !is_told(step)).collect();
     let closing: indexmap::IndexSet<_> = steps.skip(opening.len()).filter(|step| !is_told(step)).collect();
