@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::checker::{Anomaly, Judgement, Picture, Settings, keys};
+use crate::checker::{Anomaly, Judgement, Picture, Settings, doubts, keys};
 use crate::history::{Error, History, Note, Op, Outcome, Value};
 
 /// The position of something that is not known to have happened.
@@ -82,7 +82,7 @@ impl<'h> Object<'h> {
             }
             self.missed.retain(|&op| is_marked(op));
             // A run of chaos that has no note of its final reads was stopped before them.
-            let is_run = settings.final_reads || !notes.is_empty();
+            let is_run = settings.final_reads || doubts::is_run(self.history);
             if let Some(last) = self.reads.last_mut().filter(|_| !is_run && sites.is_empty()) {
                 last.is_final = self.missed.is_empty();
             }
