@@ -38,6 +38,18 @@ pub struct Args {
     options: Option<ModelOptions>,
 }
 
+impl Args {
+    /// The options, unless they only say how to read the history.
+    fn judging(&self) -> Option<&ModelOptions> {
+        self.options.as_ref().filter(|options| options.asks_for_verdict())
+    }
+
+    fn read(&self, file: &Path) -> Result<History> {
+        let order = self.options.as_ref().and_then(|options| options.order);
+        History::read_ordered(file, u64::MAX, order).with_context(|| check::name(file))
+    }
+}
+
 pub fn main(args: Args, models: &Models) -> Result<Exit> {
     let args = Args { path: history_in(&args.path).unwrap_or(args.path), ..args };
     let page = match check::stored_test(&args.path)
@@ -85,7 +97,7 @@ fn draw_test(entry: &mut Entry, has_index: bool, args: &Args, models: &Models) -
         // The test broke while it was being set up.
         (History::default(), None)
     } else {
-        let history = read(&file)?;
+        let history = args.read(&file)?;
         let unjudged = entry.result.is_none() && !history.is_empty();
         let judgement = unjudged.then(|| models.check(&history, &entry.test.check, &Budget::default()));
         let unknown = |error| Judgement::unknown(format!("It cannot be checked: {error:#}."));
@@ -101,12 +113,12 @@ fn draw_history(args: &Args, models: &Models) -> Result<PathBuf> {
     let beside =
         if file == Path::new("-") { "report.html".into() } else { file.with_added_extension("html") };
     let page = destination(args, file, beside)?;
-    let (history, judged) = match &args.options {
+    let (history, judged) = match args.judging() {
         Some(options) => {
             let Judged { history, settings, judgement, .. } = options.judge(file, models)?;
             (history, Some((settings, judgement)))
         }
-        None => (read(file)?, None),
+        None => (args.read(file)?, None),
     };
     let (settings, judgement) = judged.unzip();
     let report = Report {
@@ -123,10 +135,6 @@ fn draw_history(args: &Args, models: &Models) -> Result<PathBuf> {
     };
     report.write(&page)?;
     Ok(page)
-}
-
-fn read(file: &Path) -> Result<History> {
-    History::read(file).with_context(|| check::name(file))
 }
 
 /// Where the page goes, which is never over the history.

@@ -41,6 +41,8 @@ fn draws_a_foreign_history_with_or_without_a_model() {
     let judged = drawn(folder, &["h.edn", "--model", "counter", "--output", "out.html"], "out.html");
     assert_has(&judged, &["h.edn Invalid", "read 5 ✕ impossible"]);
 
+    let ordered = drawn(folder, &["h.edn", "--order", "file"], "h.edn.html");
+    assert_has(&ordered, &["h.edn Not checked"]);
     fs::create_dir(folder.join("jepsen")).unwrap();
     fs::write(folder.join("jepsen/history.edn"), EDN).unwrap();
     assert_has(&drawn(folder, &["jepsen", "--model", "counter"], "jepsen/history.edn.html"), &["Invalid"]);
