@@ -58,7 +58,8 @@ mod workload;
 #[cfg(feature = "cluster")]
 pub use {
     async_trait::async_trait,
-    client::{Client, Failure},
+    client::{Account, Capability, Change, Client, Dialect, Entries, Entry, Failure, Kv, MicroOp, Promise},
+    client::{Request, Response, Rows, Schema, Sql, Transfer, Txn},
     db::{Db, Identity, Integrity, Operator, Profile},
     embed::in_lab,
     fastrand::Rng,
@@ -67,5 +68,5 @@ pub use {
     plan::Plan,
     registry::Registry,
     runner::Outcome,
-    workload::{Account, Ending, MicroOp, Promise, Request, Response, Schema, Seat, Transfer, Workload},
+    workload::{Ending, Mix, Operations, Seat, Turn, Weighted, Workload},
 };

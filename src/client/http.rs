@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use reqwest::{Client, Method, redirect};
+use reqwest::{ClientBuilder, Method, redirect};
 use serde_json::Value;
 
 use crate::os::{Node, http_client};
 
-pub fn client() -> Result<Client> {
+pub fn builder() -> ClientBuilder {
     let builder = http_client().no_proxy().tls_certs_only([]).redirect(redirect::Policy::none());
-    Ok(builder.connect_timeout(Duration::from_secs(3)).build()?)
+    builder.connect_timeout(Duration::from_secs(3))
 }
 
 pub fn url(host: &str, port: u16, path: &str) -> String {
@@ -23,7 +23,7 @@ pub fn url(host: &str, port: u16, path: &str) -> String {
 /// For probes and commands. The answer is taken as JSON, or else as null.
 pub async fn ask(node: &Node, port: u16, method: Method, path: &str, body: Option<Value>) -> Result<Value> {
     let ask = async {
-        let request = client()?.request(method, url(node.client_address(), port, path));
+        let request = builder().build()?.request(method, url(node.client_address(), port, path));
         let request = if let Some(body) = &body { request.json(body) } else { request };
         let response = request.timeout(Duration::from_secs(5)).send().await?;
         let (status, text) = (response.status(), response.text().await?);

@@ -1,99 +1,70 @@
-//! Wire protocols, and which of their errors are definite.
+//! Protocols. Each offers some capabilities, says which of its errors are definite, and knows no workload.
 
+mod capability;
 pub(crate) mod etcd;
 pub(crate) mod exec;
+mod failure;
 pub(crate) mod http;
+mod promise;
 pub(crate) mod protocol;
+mod request;
+mod response;
+mod schema;
 pub(crate) mod sql;
+mod stored;
+mod tls;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use async_trait::async_trait;
 
-use crate::workload::{Request, Response, Schema};
+pub use capability::{Capability, Change, Dialect, Entries, Entry, Kv, Rows, Sql, Txn};
+pub use failure::Failure;
+pub use promise::Promise;
+pub use request::{Account, MicroOp, Request, Transfer};
+pub(crate) use response::Payload;
+pub use response::Response;
+pub use schema::Schema;
 
-/// One connection, to one node. It must never retry a request.
+/// One connection, to one node. It must never retry.
+///
+/// Implement the [capabilities](Capability) that the database has, and leave the others out. An
+/// operation that outlasts the test's `timeout` is dropped with its client, and recorded as `info`.
 #[async_trait]
 pub trait Client: Send {
-    /// Creates what the workload needs. One client does this, before any request, and if it fails
-    /// another tries again.
+    /// Creates the tables that the [`Schema`] needs. One client does this, before any request, and if
+    /// it fails another tries again.
     async fn set_up(&mut self) -> Result<()> {
         Ok(())
     }
 
-    /// A request that outlasts the test's `timeout` is dropped with its client, and recorded as `info`.
-    async fn invoke(&mut self, request: &Request) -> Result<Response, Failure>;
+    /// The capability [`Capability::Kv`].
+    fn kv(&mut self) -> Result<&mut dyn Kv, Failure> {
+        Err(Capability::Kv.missing())
+    }
 
-    /// Removes what `set_up` created, from a database that chaos will not wipe.
+    /// The capability [`Capability::Txn`].
+    fn txn(&mut self) -> Result<&mut dyn Txn, Failure> {
+        Err(Capability::Txn.missing())
+    }
+
+    /// The capability [`Capability::Sql`].
+    fn sql(&mut self) -> Result<&mut dyn Sql, Failure> {
+        Err(Capability::Sql.missing())
+    }
+
+    /// The capability [`Capability::Requests`]: carries out a request in the client's own way. It is
+    /// called if the client lacks another capability that the workload needs.
+    async fn invoke(&mut self, request: &Request) -> Result<Response, Failure> {
+        Err(Failure::unsupported(request))
+    }
+
+    /// Another client, such as one of a replica, that serves the requests that only read.
+    fn reader(&mut self) -> Option<&mut dyn Client> {
+        None
+    }
+
+    /// Removes what `set_up` and the workload created, from a database that chaos will not wipe.
     async fn tear_down(&mut self) -> Result<()> {
         Ok(())
     }
-}
-
-/// Why a request has no response. Any other error turns into `Unknown`, which is always safe to say.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Failure {
-    /// It certainly had no effect, and the connection is as good as before: `fail`.
-    Rejected(String),
-    /// It certainly had no effect, provided that the connection is now dropped: `fail`.
-    Aborted(String),
-    /// It may take effect, at any later time: `info`. The connection is dropped.
-    Unknown(String),
-}
-
-impl<E: Into<anyhow::Error>> From<E> for Failure {
-    fn from(error: E) -> Self {
-        Self::Unknown(format!("{:#}", error.into()))
-    }
-}
-
-impl Failure {
-    pub(crate) fn message(&self) -> &str {
-        let (Self::Rejected(message) | Self::Aborted(message) | Self::Unknown(message)) = self;
-        message
-    }
-
-    /// For a request that had not yet asked for any change to last.
-    pub(crate) fn before_commit(self) -> Self {
-        match self {
-            Self::Unknown(message) => Self::Aborted(message),
-            definite => definite,
-        }
-    }
-
-    pub(crate) fn into_error(self) -> anyhow::Error {
-        anyhow::anyhow!("{}", self.message())
-    }
-
-    fn mismatch() -> Self {
-        Self::Rejected("the register holds another value".to_owned())
-    }
-
-    fn overdraft() -> Self {
-        Self::Rejected("insufficient funds".to_owned())
-    }
-
-    fn unsupported(request: &Request) -> Self {
-        Self::Rejected(format!("this client has no `{}`", request.f()))
-    }
-}
-
-/// Stands in the history for a value that no client wrote, so that the checker sees it.
-const GARBAGE: i64 = i64::MIN >> 16;
-
-/// A number as the database returned it.
-fn number(text: &str) -> i64 {
-    text.parse().unwrap_or(GARBAGE)
-}
-
-/// Lists are stored as `1,2,3`.
-fn list(text: &str) -> Vec<i64> {
-    text.split_terminator(',').map(number).collect()
-}
-
-/// The built-in clients know the built-in workloads only.
-pub(crate) fn refuse_unknown(schema: &Schema) -> Result<()> {
-    if let Schema::Other(name) = schema {
-        bail!("its client does not know `{name}`");
-    }
-    Ok(())
 }

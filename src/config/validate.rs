@@ -11,6 +11,7 @@ use crate::nemesis::{Nemesis, Targets};
 use crate::options::Span;
 use crate::plan::{Nodes, Plan};
 use crate::runner::{Test, fits_nodes};
+use crate::workload;
 
 pub fn validate(test: &Test) -> Result<(), Flaw> {
     let Test { plan, db, .. } = test;
@@ -37,7 +38,9 @@ pub fn validate(test: &Test) -> Result<(), Flaw> {
     }
     at("db", db.it.package().validate(&test.folder))?;
     let cannot_run = |error: anyhow::Error| error.context(format!("{} cannot run this test", db.name));
-    at("db", db.it.supports(&(test.new_workload)().schema()).map_err(cannot_run))?;
+    let workload = (test.new_workload)();
+    at("db", db.it.supports(&workload.schema()).map_err(cannot_run))?;
+    at("workload", workload::require(&*workload, &db.it.profile().capabilities).map_err(cannot_run))?;
 
     for (nemesis, place) in test.nemeses.iter().zip(nemesis_places(plan)) {
         check_nemesis(&*nemesis.it, test)

@@ -29,7 +29,11 @@ impl Db for Attach {
     }
 
     fn profile(&self) -> Profile {
-        Profile { private_options: strings(["client.exec"]), ..Profile::attached() }
+        Profile {
+            capabilities: self.client.capabilities(),
+            private_options: strings(["client.exec"]),
+            ..Profile::attached()
+        }
     }
 
     fn supports(&self, schema: &Schema) -> Result<()> {

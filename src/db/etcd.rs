@@ -77,6 +77,7 @@ impl Db for Etcd {
             ports: vec![PEER_PORT, CLIENT_PORT],
             peer_port: Some(PEER_PORT),
             memory: 128,
+            capabilities: EtcdClient::CAPABILITIES.into(),
             ..Profile::default()
         }
     }

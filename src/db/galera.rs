@@ -10,8 +10,8 @@ use serde::Deserialize;
 
 use super::{Db, Identity, Operator, Profile, Settings, all_nodes, strings};
 use crate::checker::Consistency;
+use crate::client::Client;
 use crate::client::sql::{Connection, Dialect, Isolation, Login, Session, SqlClient};
-use crate::client::{self, Client};
 use crate::options::{List, Text};
 use crate::os::{CONF, Cluster, DATA, Daemon, Node, Package, on_each};
 use crate::workload::{Promise, Schema};
@@ -189,12 +189,9 @@ impl Db for Galera {
             ports: vec![4567, 4568, 4444, PORT],
             peer_port: Some(4567),
             memory: 384,
+            capabilities: SqlClient::CAPABILITIES.into(),
             ..Profile::default()
         }
-    }
-
-    fn supports(&self, schema: &Schema) -> Result<()> {
-        client::refuse_unknown(schema)
     }
 
     async fn set_up(&self, cluster: &Cluster) -> Result<()> {

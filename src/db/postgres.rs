@@ -7,11 +7,11 @@ use serde::Deserialize;
 
 use super::{Db, Identity, Profile, Settings, strings};
 use crate::checker::Consistency;
+use crate::client::Client;
 use crate::client::sql::{Connection, Dialect, Isolation, Login, Session, SqlClient};
-use crate::client::{self, Client, Failure};
 use crate::options::{List, Text};
 use crate::os::{CONF, Cluster, DATA, Daemon, Node, Package, on_each, quote, sh};
-use crate::workload::{Promise, Request, Response, Schema};
+use crate::workload::{Promise, Request, Schema};
 
 const PORT: u16 = 5432;
 /// Anyone who reaches the port may log in, so the account is no superuser.
@@ -137,13 +137,19 @@ impl Db for Postgres {
     }
 
     fn profile(&self) -> Profile {
-        Profile { ports: vec![PORT], peer_port: Some(PORT), memory: 256, ..Profile::default() }
+        Profile {
+            ports: vec![PORT],
+            peer_port: Some(PORT),
+            memory: 256,
+            capabilities: SqlClient::CAPABILITIES.into(),
+            ..Profile::default()
+        }
     }
 
-    fn supports(&self, schema: &Schema) -> Result<()> {
+    fn supports(&self, _: &Schema) -> Result<()> {
         let locks_on_standby = self.reads == Reads::Standby && self.locking_reads == Some(true);
         ensure!(!locks_on_standby, "a standby cannot lock; remove `locking-reads` or `reads`");
-        client::refuse_unknown(schema)
+        Ok(())
     }
 
     async fn set_up(&self, cluster: &Cluster) -> Result<()> {
@@ -191,27 +197,12 @@ impl Db for Postgres {
             async |node| anyhow::Ok(SqlClient::new(self.open(node).await?, cluster.namespace(), schema));
         let writes = client(primary(cluster)).await?;
         Ok(match self.reads {
-            Reads::Standby if node != primary(cluster) => {
-                Box::new(Split { writes, reads: client(node).await? })
-            }
+            Reads::Standby if node != primary(cluster) => Box::new(writes.reading_from(client(node).await?)),
             _ => Box::new(writes),
         })
     }
 
     fn destination<'a>(&self, cluster: &'a Cluster, node: &'a Node, request: &Request) -> &'a Node {
         if self.reads == Reads::Standby && request.is_read() { node } else { primary(cluster) }
-    }
-}
-
-/// Writes to the primary, and reads from a standby.
-struct Split {
-    writes: SqlClient,
-    reads: SqlClient,
-}
-
-#[async_trait]
-impl Client for Split {
-    async fn invoke(&mut self, request: &Request) -> Result<Response, Failure> {
-        if request.is_read() { &mut self.reads } else { &mut self.writes }.invoke(request).await
     }
 }

@@ -1,5 +1,6 @@
 //! What is known of a database before it runs, and what it says of itself once it does.
 
+use crate::client::Capability;
 use crate::template::Variables;
 use crate::workload::Promise;
 
@@ -15,6 +16,9 @@ pub struct Profile {
     /// Whether it is already running, and belongs to somebody else. chaos then installs and wipes
     /// nothing, logs in to the nodes only for faults, and removes its tables afterwards.
     pub attached: bool,
+    /// What its clients offer. A workload that needs more is refused before the run. Left empty, they
+    /// are taken to accept any request as data, in [`Client::invoke`](crate::Client::invoke).
+    pub capabilities: Vec<Capability>,
     /// The TCP ports that its servers listen on. Unless it is `attached`, they must be free.
     pub ports: Vec<u16>,
     /// The port on which its servers talk to each other. A partition is proved on this port.

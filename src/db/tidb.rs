@@ -15,8 +15,8 @@ pub use faults::{LeaderTransfer, RandomMerge, ShuffleLeader, ShuffleRegion};
 
 use super::{Db, Identity, Profile, released_package, strings};
 use crate::checker::Consistency;
+use crate::client::Client;
 use crate::client::sql::{Connection, Dialect, Isolation, Login, Session, SqlClient};
-use crate::client::{self, Client};
 use crate::options::{Count, List, Text};
 use crate::os::{CONF, Cluster, Node, Package, on_each};
 use crate::workload::{Promise, Schema};
@@ -163,16 +163,17 @@ impl Db for Tidb {
             ports: config::PORTS.to_vec(),
             peer_port: Some(config::PORTS[0]),
             memory: 1800,
+            capabilities: SqlClient::CAPABILITIES.into(),
             ..Profile::default()
         }
     }
 
-    fn supports(&self, schema: &Schema) -> Result<()> {
+    fn supports(&self, _: &Schema) -> Result<()> {
         ensure!(
             !matches!(self.isolation, Some(Isolation::Serializable | Isolation::ReadUncommitted)),
             "TiDB's `isolation` is repeatable-read or read-committed"
         );
-        client::refuse_unknown(schema)
+        Ok(())
     }
 
     async fn set_up(&self, cluster: &Cluster) -> Result<()> {

@@ -50,7 +50,7 @@ pub struct Plan {
     pub(crate) script: Vec<ScriptStep>,
     /// How long the clients run.
     pub(crate) time: Span,
-    /// Spread over the nodes in turn. Default: one for each node.
+    /// Spread over the nodes in turn. Default: as many as the workload asks for, at least 10.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) clients: Option<Count<1, 10_000>>,
     /// Operations a second over all clients. Default: no limit.

@@ -112,8 +112,7 @@ impl<'a> Faults<'a> {
     async fn wait_for_recovery(&mut self, limit: Instant) {
         let Trial { cluster, recorder, site, sink, .. } = self.trial;
         let Some((healed, scheduled)) = self.healed.take().filter(|_| self.struck.is_empty()) else { return };
-        let before = recorder.counts().ok;
-        let serves = |_: &Node| recorder.counts().ok > before;
+        let serves = |node: &Node| recorder.last_success(node.index()).is_none_or(|last| last > healed);
         let elapsed = || recorder.elapsed().as_secs_f64();
         sink(Event::Recovering { elapsed: elapsed() });
         while Instant::now() < limit {

@@ -1,19 +1,18 @@
 //! Writes the history as the run goes, in one sequence.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use tokio::time::Instant;
 
 use super::{Event, Sink};
-use crate::client::Failure;
+use crate::client::{Failure, Payload, Request, Response};
 use crate::history::{Counts, Note};
-use crate::workload::{Account, Request, Response};
 
 /// Errors can quote whole statements and keys.
 const MAX_ERROR_CHARS: usize = 400;
@@ -30,52 +29,55 @@ struct Sequence {
     file: BufWriter<File>,
     records: u64,
     counts: Counts,
+    /// By the index of the client's node.
+    last_successes: Vec<Option<Duration>>,
+    notes: Vec<(Duration, Note)>,
     /// After an error nothing more is written, since a history with a gap would lie.
     error: Option<io::Error>,
+}
+
+impl Sequence {
+    fn count_success(&mut self, node: usize, time: Duration) {
+        self.counts.ok += 1;
+        if self.last_successes.len() <= node {
+            self.last_successes.resize(node + 1, None);
+        }
+        self.last_successes[node] = Some(time);
+    }
 }
 
 /// Who makes a request.
 #[derive(Clone, Copy)]
 pub struct Caller<'a> {
     pub process: u64,
+    /// The node that gets the request.
     pub node: &'a str,
+    /// The index of the client's own node, which may be another.
+    pub home: usize,
 }
 
+/// A call or a result, as a line of the history.
 #[derive(Serialize)]
-struct Record<'a, V> {
+struct Line<'a> {
     process: u64,
     r#type: &'a str,
     f: &'a str,
-    value: Keyed<V>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    versions: Option<BTreeMap<i64, i64>>,
+    #[serde(flatten)]
+    payload: Payload<'a>,
     node: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a str>,
 }
 
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Keyed<V> {
-    Plain(V),
-    Independent(i64, V),
-}
-
-impl<'a, V> Record<'a, V> {
-    fn new(caller: Caller<'a>, r#type: &'a str, request: &'a Request, value: V) -> Self {
-        let value = match request.key() {
-            Some(key) => Keyed::Independent(key, value),
-            None => Keyed::Plain(value),
-        };
-        Self {
-            process: caller.process,
-            r#type,
-            f: request.f(),
-            value,
-            versions: None,
-            node: caller.node,
-            error: None,
-        }
+impl<'a> Line<'a> {
+    fn new(
+        caller: Caller<'a>,
+        r#type: &'a str,
+        request: &'a Request,
+        response: Option<&'a Response>,
+    ) -> Self {
+        let (Caller { process, node, .. }, payload) = (caller, Payload { request, response });
+        Self { process, r#type, f: request.f(), payload, node, error: None }
     }
 }
 
@@ -83,7 +85,8 @@ impl Recorder {
     pub fn create(path: &Path, sink: Sink) -> Result<Self> {
         let file = File::create(path).with_context(|| format!("cannot write {}", path.display()))?;
         let file = BufWriter::with_capacity(1 << 16, file);
-        let sequence = Mutex::new(Sequence { file, records: 0, counts: Counts::default(), error: None });
+        let (counts, last_successes, notes) = Default::default();
+        let sequence = Mutex::new(Sequence { file, records: 0, counts, last_successes, notes, error: None });
         Ok(Self { path: path.to_owned(), started: OnceLock::new(), sequence, sink })
     }
 
@@ -100,60 +103,58 @@ impl Recorder {
         self.sequence.lock().unwrap().counts
     }
 
+    /// When an operation of a client of the node with this index last succeeded, by [`elapsed`](Self::elapsed).
+    pub fn last_success(&self, node: usize) -> Option<Duration> {
+        self.sequence.lock().unwrap().last_successes.get(node).copied().flatten()
+    }
+
+    /// Every note so far, with the time at which it was written.
+    pub fn notes(&self) -> Vec<(Duration, Note)> {
+        self.sequence.lock().unwrap().notes.clone()
+    }
+
     /// Must come before the first byte of the request is sent.
     pub fn call(&self, caller: Caller, request: &Request) {
-        self.append(&Record::new(caller, "invoke", request, request), |_| ());
+        self.append(&Line::new(caller, "invoke", request, None), |_, _| ());
     }
 
     /// Must come after the last byte of the answer is read.
     pub fn result(&self, caller: Caller, request: &Request, result: &Result<Response, Failure>) {
-        let column = |accounts: &BTreeMap<i64, Account>, field: fn(&Account) -> i64| -> BTreeMap<i64, i64> {
-            accounts.iter().map(|(id, account)| (*id, field(account))).collect()
+        let failure = match result {
+            Ok(response) => {
+                let line = Line::new(caller, "ok", request, Some(response));
+                return self.append(&line, |sequence, time| sequence.count_success(caller.home, time));
+            }
+            Err(failure) => failure,
         };
-        let versions = |accounts| Some(column(accounts, |account| account.version));
-        match result {
-            Ok(Response::Done) => self.ok(caller, request, request, None),
-            Ok(Response::Number(number)) => self.ok(caller, request, number, None),
-            Ok(Response::Numbers(numbers)) => self.ok(caller, request, numbers, None),
-            Ok(Response::Accounts(all)) => {
-                self.ok(caller, request, column(all, |account| account.balance), versions(all))
-            }
-            Ok(Response::Transferred(both)) => self.ok(caller, request, request, versions(both)),
-            Ok(Response::Txn(steps)) => self.ok(caller, request, steps, None),
-            Ok(Response::Other(value)) => self.ok(caller, request, value, None),
-            Err(failure) => {
-                let message = crate::secrets::mask(failure.message());
-                let error = Some(&message[..message.floor_char_boundary(MAX_ERROR_CHARS)]);
-                let record = |outcome| Record { error, ..Record::new(caller, outcome, request, request) };
-                match failure {
-                    Failure::Unknown(_) => self.append(&record("info"), |counts| counts.info += 1),
-                    _ => self.append(&record("fail"), |counts| counts.fail += 1),
-                }
-            }
+        let message = crate::secrets::mask(failure.message());
+        let error = Some(&message[..message.floor_char_boundary(MAX_ERROR_CHARS)]);
+        let line = |outcome| Line { error, ..Line::new(caller, outcome, request, None) };
+        match failure {
+            Failure::Unknown(_) => self.append(&line("info"), |sequence, _| sequence.counts.info += 1),
+            _ => self.append(&line("fail"), |sequence, _| sequence.counts.fail += 1),
         }
     }
 
-    fn ok(
-        &self,
-        caller: Caller,
-        request: &Request,
-        value: impl Serialize,
-        versions: Option<BTreeMap<i64, i64>>,
-    ) {
-        self.append(&Record { versions, ..Record::new(caller, "ok", request, value) }, |counts| {
-            counts.ok += 1
-        });
-    }
-
-    pub fn note(&self, note: Note) {
+    pub fn note(&self, mut note: Note) {
+        if let Note::Inject { detail, .. }
+        | Note::Verify { detail, .. }
+        | Note::Crash { detail, .. }
+        | Note::Doubt { detail }
+        | Note::Corruption { detail } = &mut note
+        {
+            *detail = crate::secrets::mask(detail).into_owned();
+        }
         #[derive(Serialize)]
-        struct NoteRecord<'a> {
+        struct NoteLine<'a> {
             process: &'a str,
             r#type: &'a str,
             #[serde(flatten)]
             note: &'a Note,
         }
-        self.append(&NoteRecord { process: "nemesis", r#type: "info", note: &note }, |_| ());
+        self.append(&NoteLine { process: "nemesis", r#type: "info", note: &note }, |sequence, time| {
+            sequence.notes.push((time, note.clone()))
+        });
         // An error is kept, for the next caller of `flush`.
         self.flush().ok();
         (self.sink)(Event::Note { elapsed: self.elapsed().as_secs_f64(), note });
@@ -163,7 +164,8 @@ impl Recorder {
         self.note(Note::Doubt { detail: detail.into() });
     }
 
-    fn append(&self, record: &impl Serialize, count: impl FnOnce(&mut Counts)) {
+    /// `tally` hears of the record, with its time, while no other can be written.
+    fn append(&self, record: &impl Serialize, tally: impl FnOnce(&mut Sequence, Duration)) {
         let mut fields = Vec::with_capacity(192);
         serde_json::to_writer(&mut fields, record).expect("records have string or number keys");
         fields[0] = b',';
@@ -171,13 +173,13 @@ impl Recorder {
 
         let sequence = &mut *self.sequence.lock().unwrap();
         if sequence.error.is_none() {
+            let elapsed = self.elapsed();
             let (mut index, mut time) = (itoa::Buffer::new(), itoa::Buffer::new());
-            let (index, time) =
-                (index.format(sequence.records), time.format(self.elapsed().as_nanos() as u64));
+            let (index, time) = (index.format(sequence.records), time.format(elapsed.as_nanos() as u64));
             let parts = [b"{\"index\":", index.as_bytes(), b",\"time\":", time.as_bytes(), &fields];
             sequence.error = parts.iter().try_for_each(|part| sequence.file.write_all(part)).err();
             sequence.records += 1;
-            count(&mut sequence.counts);
+            tally(sequence, elapsed);
         }
     }
 

@@ -40,7 +40,7 @@ impl Test {
     }
 
     pub fn clients(&self, nodes: usize) -> usize {
-        self.plan.clients.map_or(nodes, |clients| clients.0)
+        self.plan.clients.map_or_else(|| (self.new_workload)().clients(nodes), |clients| clients.0)
     }
 
     /// Whether chaos starts the servers, and so may wipe their data.

@@ -21,6 +21,7 @@ use crate::history::{History, Note};
 use crate::os::Cluster;
 use crate::secrets;
 use crate::store::{StoredTest, TestDir, TestResult};
+use crate::workload::Driver;
 
 /// One run of one test.
 pub struct Trial<'a> {
@@ -134,11 +135,14 @@ impl Trial<'_> {
         self.site.claim().await?;
 
         let workload = (self.test.new_workload)();
-        let schema = workload.schema();
+        let (schema, operations) = (workload.schema(), workload.operations());
         let start = async {
             db.it.set_up(cluster).await?;
             self.wait_until_healthy().await?;
-            let create = async || db.it.connect(cluster, &cluster.nodes()[0], &schema).await?.set_up().await;
+            let create = async || {
+                let client = db.it.connect(cluster, &cluster.nodes()[0], &schema).await?;
+                Driver::new(operations.clone(), client).set_up().await
+            };
             self.reached.set(Milestone::Tables);
             cluster.wait_for("the workload's tables", create).await;
             // The new tables must be replicated too.

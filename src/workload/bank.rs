@@ -1,9 +1,19 @@
+//! The `bank` workload.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
 use fastrand::Rng;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Ending, Promise, Request, Schema, Seat, Suspects, Tables, Transfer, Workload};
+use super::suspects::Suspects;
+use super::{Ending, Mix, Operations, Seat, Tables, Weighted, Workload};
 use crate::checker::Settings;
+use crate::client::{
+    Account, Capability, Client, Entries, Failure, Promise, Request, Response, Schema, Transfer,
+};
 use crate::options::Count;
 
 /// Transfers between accounts, and reads of all balances, checked for linearizability.
@@ -20,6 +30,8 @@ pub struct Bank {
     tables: Tables,
     /// Check only that each read has the right total, which is all that stale snapshots promise.
     total_only: bool,
+    /// The weights of the operations. Default: {read: 1, transfer: 1}.
+    mix: Mix<Self>,
     #[serde(skip)]
     suspects: Suspects,
 }
@@ -33,9 +45,14 @@ impl Default for Bank {
             max_amount,
             tables: Count(1),
             total_only: false,
+            mix: Mix::default(),
             suspects: Suspects::default(),
         }
     }
+}
+
+impl Weighted for Bank {
+    const WEIGHTS: &'static [(&'static str, usize)] = &[("read", 1), ("transfer", 1)];
 }
 
 impl Workload for Bank {
@@ -49,8 +66,12 @@ impl Workload for Bank {
         Settings { initial: Some(initial), final_reads: true, ..Settings::new(model) }
     }
 
+    fn operations(&self) -> Arc<dyn Operations> {
+        Arc::new(BankOperations { accounts: self.accounts.0, balance: self.balance.0 as i64 })
+    }
+
     fn next(&mut self, client: Seat, rng: &mut Rng) -> Request {
-        if self.suspects.must_read(client) || rng.bool() {
+        if self.suspects.must_read(client) || self.mix.draw(client, rng) == "read" {
             return Request::ReadAccounts;
         }
         let accounts = self.accounts.0 as i64;
@@ -66,4 +87,63 @@ impl Workload for Bank {
     fn final_requests(&mut self, _: Seat) -> Vec<Request> {
         vec![Request::ReadAccounts]
     }
+}
+
+/// Each account is a key, which holds its balance.
+struct BankOperations {
+    accounts: usize,
+    balance: i64,
+}
+
+#[async_trait]
+impl Operations for BankOperations {
+    fn needs(&self) -> &[Capability] {
+        &[Capability::Kv, Capability::Txn]
+    }
+
+    async fn set_up(&self, client: &mut dyn Client) -> Result<(), Failure> {
+        open_accounts(client, self.accounts, self.balance).await
+    }
+
+    async fn perform(&self, client: &mut dyn Client, request: &Request) -> Result<Response, Failure> {
+        match request {
+            Request::ReadAccounts => read_accounts(client).await,
+            Request::Transfer(order) => transfer(client, order).await,
+            _ => Err(Failure::unsupported(request)),
+        }
+    }
+}
+
+pub(super) async fn open_accounts(
+    client: &mut dyn Client,
+    accounts: usize,
+    balance: i64,
+) -> Result<(), Failure> {
+    for account in 0..accounts as i64 {
+        client.kv()?.initialize(account, balance).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn read_accounts(client: &mut dyn Client) -> Result<Response, Failure> {
+    Ok(Response::Accounts(as_accounts(&client.kv()?.scan().await?)))
+}
+
+pub(super) async fn transfer(client: &mut dyn Client, transfer: &Transfer) -> Result<Response, Failure> {
+    let pay = |before: &Entries| {
+        let before = as_accounts(before);
+        let account = |id| before.get(id).copied().ok_or_else(|| Failure::rejected("an account is missing"));
+        let after = transfer.apply(account(&transfer.from)?, account(&transfer.to)?);
+        let after = after.ok_or_else(|| Failure::rejected("insufficient funds"))?;
+        Ok(after.into_iter().map(|(id, account)| (id, account.balance)).collect())
+    };
+    let after = client.txn()?.modify(&[transfer.from, transfer.to], &pay).await?;
+    Ok(Response::Transferred(as_accounts(&after)))
+}
+
+fn as_accounts(entries: &Entries) -> BTreeMap<i64, Account> {
+    entries
+        .iter()
+        .map(|(id, entry)| (*id, Account { balance: entry.value, version: entry.version }))
+        .collect()
 }

@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use fastrand::Rng;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::txn::{check, read_back, read_register};
-use super::{Ending, MicroOp, Promise, Request, Schema, Seat, Tables, Workload};
+use super::txn::{TxnOperations, check, read_back, read_register};
+use super::{Ending, Mix, Operations, Seat, Tables, Weighted, Workload};
 use crate::checker::{Consistency, Settings};
+use crate::client::{MicroOp, Promise, Request, Schema};
 use crate::options::Count;
 
 /// Groups of keys, each key written once and in a transaction of its own.
@@ -23,6 +25,8 @@ struct Groups {
     group_size: Count<2, 64>,
     /// Spread the keys over so many tables, so that a group spans TiDB's regions.
     tables: Tables,
+    /// How often a client starts to read a group, and to write. Default: {read: 1, write: 1}.
+    mix: Mix<Self>,
     #[serde(skip)]
     next_key: i64,
     /// What each client does next.
@@ -36,10 +40,15 @@ impl Default for Groups {
             consistency: None,
             group_size: Count(3),
             tables: Count(1),
+            mix: Mix::default(),
             next_key: 0,
             pending: HashMap::new(),
         }
     }
+}
+
+impl Weighted for Groups {
+    const WEIGHTS: &'static [(&'static str, usize)] = &[("read", 1), ("write", 1)];
 }
 
 impl Groups {
@@ -76,13 +85,17 @@ impl Workload for LongFork {
         self.0.check(promise)
     }
 
+    fn operations(&self) -> Arc<dyn Operations> {
+        Arc::new(TxnOperations)
+    }
+
     fn next(&mut self, client: Seat, rng: &mut Rng) -> Request {
         // A writer reads its group at once, while its write may be visible to it alone.
         if let Some(reads) = self.0.pending.remove(&client.index) {
             return Request::Txn(reads);
         }
-        if rng.bool() {
-            return Request::Txn(self.0.recent(client.clients, rng).map(read_register).collect());
+        if self.0.mix.draw(client, rng) == "read" {
+            return Request::Txn(self.0.recent(client.writers(), rng).map(read_register).collect());
         }
         let key = self.0.next_key;
         self.0.next_key += 1;
@@ -115,14 +128,18 @@ impl Workload for Sequential {
         self.0.check(with_sessions.into())
     }
 
+    fn operations(&self) -> Arc<dyn Operations> {
+        Arc::new(TxnOperations)
+    }
+
     fn next(&mut self, client: Seat, rng: &mut Rng) -> Request {
         // Steps are taken from the end.
         loop {
             if let Some(step) = self.0.pending.get_mut(&client.index).and_then(Vec::pop) {
                 return Request::Txn(vec![step]);
             }
-            let steps = if rng.bool() {
-                let being_written = client.clients.div_ceil(2) * self.0.group_size.0;
+            let steps = if self.0.mix.draw(client, rng) == "read" {
+                let being_written = client.writers().div_ceil(2) * self.0.group_size.0;
                 self.0.recent(being_written, rng).map(read_register).collect()
             } else {
                 let group = self.0.group_of(self.0.next_key);

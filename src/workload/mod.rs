@@ -1,24 +1,39 @@
-//! What the clients ask, and which checker judges the answers.
+//! What the clients ask, how that is carried out, and which checker judges the answers. One file each.
 
 mod bank;
+mod counter;
+mod driver;
 mod groups;
+mod mix;
 mod register;
-mod request;
-mod tally;
+mod seat;
+mod set;
+mod standard;
+mod suspects;
+#[cfg(test)]
+mod tests;
 mod txn;
 
-use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
 
+use anyhow::Result;
+use async_trait::async_trait;
 use fastrand::Rng;
 
 pub(crate) use bank::Bank;
+pub(crate) use counter::Counter;
+pub(crate) use driver::{Driver, require};
 pub(crate) use groups::{LongFork, Sequential};
+pub use mix::{Mix, Weighted};
 pub(crate) use register::Register;
-pub use request::{Account, MicroOp, Request, Response, Transfer};
-pub(crate) use tally::{Counter, Set};
+pub use seat::Seat;
+pub(crate) use set::Set;
 pub(crate) use txn::{ListAppend, RwRegister};
 
-use crate::checker::{Consistency, Settings};
+use crate::checker::Settings;
+use crate::client::{Capability, Client, Failure};
+pub use crate::client::{Promise, Request, Response, Schema};
 use crate::options::Count;
 
 /// A stream of requests, shared by all clients. Its fields are its options in a tests file.
@@ -28,6 +43,25 @@ pub trait Workload: Send {
 
     /// How its history is judged, when `clients` run it on a database that promises `promise`.
     fn check(&self, clients: usize, promise: Promise) -> Settings;
+
+    /// How its requests are carried out over a client's capabilities.
+    ///
+    /// By default, the requests of the built-in workloads are carried out as they do it, and a workload
+    /// with a [`Schema::Other`] needs a client that takes requests as data.
+    fn operations(&self) -> Arc<dyn Operations> {
+        Arc::new(standard::Standard(self.schema()))
+    }
+
+    /// How many clients run it on so many nodes, unless the test says. By default, enough for ten to write
+    /// while one on each node [only reads](Seat::only_reads).
+    fn clients(&self, nodes: usize) -> usize {
+        Seat::enough_for(10, nodes)
+    }
+
+    /// Whether `client` makes a request now. If so, [`next`](Self::next) follows before any other call.
+    fn turn(&mut self, _client: Seat) -> Turn {
+        Turn::Go
+    }
 
     /// The next request of `client`.
     fn next(&mut self, client: Seat, rng: &mut Rng) -> Request;
@@ -41,6 +75,35 @@ pub trait Workload: Send {
     }
 }
 
+/// Carries out the requests of a workload, on any database that has the capabilities. All clients share it.
+#[async_trait]
+pub trait Operations: Send + Sync {
+    /// The capabilities that it uses. A client that lacks one is sent each request as data instead, and if
+    /// it cannot take that either, the test is refused.
+    fn needs(&self) -> &[Capability];
+
+    /// Writes the first data, once the tables exist. It is repeated if it fails.
+    async fn set_up(&self, _client: &mut dyn Client) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Carries out one request, without retrying. Once a call has changed something, a later failure
+    /// must be reported as [`Failure::Unknown`].
+    async fn perform(&self, client: &mut dyn Client, request: &Request) -> Result<Response, Failure>;
+}
+
+/// What a client does next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Turn {
+    /// It makes a request.
+    Go,
+    /// It waits so long, and is then asked again. It ends instead once another has made its `ops-per-client`.
+    Wait(Duration),
+    /// It makes no more requests. When all clients are done, the final reads follow.
+    Done,
+}
+
 /// How a request ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending<'a> {
@@ -52,79 +115,4 @@ pub enum Ending<'a> {
     Info,
 }
 
-/// Which client is asking.
-#[derive(Clone, Copy, Debug)]
-pub struct Seat {
-    /// From 0. The client talks to node `index % nodes`.
-    pub index: usize,
-    /// How many clients there are. In the final requests, how many of them read.
-    pub clients: usize,
-    /// How many nodes there are.
-    pub nodes: usize,
-}
-
-/// What a workload keeps in the database. `tables` spreads the keys over so many tables.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Schema {
-    /// An integer for each key, absent at first.
-    Registers { tables: usize },
-    /// A list of integers for each key, empty at first.
-    Lists { tables: usize },
-    /// Accounts from 0, each with `balance` and version 0 at first.
-    Bank { accounts: usize, balance: i64, tables: usize },
-    /// One set of integers, empty at first.
-    Set,
-    /// One integer, 0 at first.
-    Counter,
-    /// Something that only a client of your own knows, which gets [`Request::Other`].
-    Other(String),
-}
-
-impl Schema {
-    pub(crate) fn tables(&self) -> usize {
-        match self {
-            Self::Registers { tables } | Self::Lists { tables } | Self::Bank { tables, .. } => *tables,
-            Self::Set | Self::Counter | Self::Other(_) => 1,
-        }
-    }
-}
-
-/// The isolation that a database claims, in the mode that it is being run in.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Promise {
-    /// Of any transactions.
-    pub transactions: Consistency,
-    /// Of transactions that only read or only write, to which many databases give more.
-    pub read_or_write_only: Consistency,
-}
-
-impl From<Consistency> for Promise {
-    fn from(level: Consistency) -> Self {
-        Self { transactions: level, read_or_write_only: level }
-    }
-}
-
 type Tables = Count<1, 100>;
-
-/// Keeps a client whose write got no answer reading for a while. It is probably cut off, and so the
-/// likeliest to see something stale, but would otherwise spend the fault waiting on more writes.
-#[derive(Default)]
-struct Suspects {
-    /// By the client's index.
-    reads_due: HashMap<usize, u32>,
-}
-
-impl Suspects {
-    fn observe(&mut self, client: Seat, request: &Request, ending: Ending) {
-        if ending == Ending::Info && !request.is_read() {
-            self.reads_due.insert(client.index, 2);
-        }
-    }
-
-    fn must_read(&mut self, client: Seat) -> bool {
-        let Some(due @ 1..) = self.reads_due.get_mut(&client.index) else { return false };
-        *due -= 1;
-        true
-    }
-}

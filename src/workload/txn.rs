@@ -1,18 +1,25 @@
-//! Workloads of transactions, judged by the isolation checker.
+//! The `list-append` and `rw-register` workloads: transactions, judged by the isolation checker.
 
+use std::sync::Arc;
+
+use async_trait::async_trait;
 use fastrand::Rng;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{MicroOp, Promise, Request, Schema, Seat, Tables, Workload};
+use super::{Mix, Operations, Seat, Tables, Weighted, Workload};
 use crate::checker::{Consistency, Settings};
+use crate::client::{Capability, Client, Failure, MicroOp, Promise, Request, Response, Schema};
 use crate::options::Count;
+
+/// How many clients write by default. Most bugs of isolation need three or more transactions to overlap.
+const WRITERS: usize = 30;
 
 /// Random transactions over a few keys at a time. No key gets the same value twice.
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 #[schemars(inline)]
-struct Mix {
+struct Transactions {
     /// The level to check. Default: what the database promises in the mode being run.
     consistency: Option<Consistency>,
     /// How many keys are in use at a time.
@@ -23,6 +30,8 @@ struct Mix {
     writes_per_key: Count<1, 1000>,
     /// Spread the keys over so many tables, so that TiDB's transactions span regions.
     tables: Tables,
+    /// The weights of the steps of a transaction. Default: {read: 1, write: 1}.
+    mix: Mix<Self>,
     /// Each key in use, with the number of writes to it so far.
     #[serde(skip)]
     live: Vec<(i64, i64)>,
@@ -30,16 +39,22 @@ struct Mix {
     next_key: i64,
 }
 
-impl Default for Mix {
+impl Default for Transactions {
     fn default() -> Self {
         let (keys, max_length, writes_per_key, tables) = (Count(8), Count(4), Count(32), Count(1));
-        Self { consistency: None, keys, max_length, writes_per_key, tables, live: Vec::new(), next_key: 0 }
+        let (mix, live) = Default::default();
+        Self { consistency: None, keys, max_length, writes_per_key, tables, mix, live, next_key: 0 }
     }
 }
 
-impl Mix {
+impl Weighted for Transactions {
+    const WEIGHTS: &'static [(&'static str, usize)] = &[("read", 1), ("write", 1)];
+}
+
+impl Transactions {
     fn steps(
         &mut self,
+        client: Seat,
         rng: &mut Rng,
         read: fn(i64) -> MicroOp,
         write: fn(i64, i64) -> MicroOp,
@@ -52,7 +67,7 @@ impl Mix {
             }
             let slot = rng.usize(..self.live.len());
             let (key, writes) = &mut self.live[slot];
-            if rng.bool() {
+            if self.mix.draw(client, rng) == "read" {
                 steps.push(read(*key));
                 continue;
             }
@@ -98,7 +113,7 @@ pub(super) fn read_register(key: i64) -> MicroOp {
 
 /// Transactions that read and append to lists: the sharpest test of an isolation level.
 #[derive(Deserialize, JsonSchema)]
-pub struct ListAppend(Mix);
+pub struct ListAppend(Transactions);
 
 impl Workload for ListAppend {
     fn schema(&self) -> Schema {
@@ -109,8 +124,16 @@ impl Workload for ListAppend {
         self.0.check("list-append", promise)
     }
 
-    fn next(&mut self, _: Seat, rng: &mut Rng) -> Request {
-        Request::Txn(self.0.steps(rng, read_list, MicroOp::Append))
+    fn operations(&self) -> Arc<dyn Operations> {
+        Arc::new(TxnOperations)
+    }
+
+    fn clients(&self, nodes: usize) -> usize {
+        Seat::enough_for(WRITERS, nodes)
+    }
+
+    fn next(&mut self, client: Seat, rng: &mut Rng) -> Request {
+        Request::Txn(self.0.steps(client, rng, read_list, MicroOp::Append))
     }
 
     fn final_requests(&mut self, reader: Seat) -> Vec<Request> {
@@ -120,7 +143,7 @@ impl Workload for ListAppend {
 
 /// Transactions that read and overwrite registers, for databases that cannot append.
 #[derive(Deserialize, JsonSchema)]
-pub struct RwRegister(Mix);
+pub struct RwRegister(Transactions);
 
 impl Workload for RwRegister {
     fn schema(&self) -> Schema {
@@ -131,9 +154,17 @@ impl Workload for RwRegister {
         self.0.check("rw-register", promise)
     }
 
-    fn next(&mut self, _: Seat, rng: &mut Rng) -> Request {
+    fn operations(&self) -> Arc<dyn Operations> {
+        Arc::new(TxnOperations)
+    }
+
+    fn clients(&self, nodes: usize) -> usize {
+        Seat::enough_for(WRITERS, nodes)
+    }
+
+    fn next(&mut self, client: Seat, rng: &mut Rng) -> Request {
         let mut steps: Vec<MicroOp> = Vec::new();
-        for step in self.0.steps(rng, read_register, MicroOp::Write) {
+        for step in self.0.steps(client, rng, read_register, MicroOp::Write) {
             // Only a read tells what a write replaced. Without it, write skew and lost updates hide.
             if !step.is_read() && steps.iter().all(|earlier| earlier.key() != step.key()) && rng.u8(..8) > 0 {
                 steps.push(read_register(step.key()));
@@ -145,5 +176,19 @@ impl Workload for RwRegister {
 
     fn final_requests(&mut self, reader: Seat) -> Vec<Request> {
         self.0.read_back(reader, read_register)
+    }
+}
+
+pub(super) struct TxnOperations;
+
+#[async_trait]
+impl Operations for TxnOperations {
+    fn needs(&self) -> &[Capability] {
+        &[Capability::Txn]
+    }
+
+    async fn perform(&self, client: &mut dyn Client, request: &Request) -> Result<Response, Failure> {
+        let Request::Txn(steps) = request else { return Err(Failure::unsupported(request)) };
+        client.txn()?.execute(steps).await.map(Response::Txn)
     }
 }

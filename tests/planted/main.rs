@@ -69,7 +69,9 @@ ops-per-client: {each}\ntests: [{{name: it, workload: {workload}}}]",
     let result: Value = serde_json::from_slice(&result).unwrap_or_default();
     let shows = |name| result["anomalies"].as_array().into_iter().flatten().any(|it| it["name"] == name);
     let count = |outcome| result[outcome].as_u64().unwrap_or(0) as usize;
-    let is_complete = count("ok") + count("fail") + count("info") >= clients * each;
+    // The five clients that only read a set rest between reads, and end when the others have.
+    let busy = if workload == "set" { clients - 5 } else { clients };
+    let is_complete = count("ok") + count("fail") + count("info") >= busy * each;
     let expected = match expected {
         EITHER if result["verdict"] == VALID => VALID,
         EITHER => INVALID,

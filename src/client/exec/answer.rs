@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-use crate::client::Failure;
-use crate::workload::{Account, MicroOp, Request, Response};
+use crate::client::{Account, Failure, MicroOp, Request, Response};
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `id` and `type`")]
@@ -55,6 +54,7 @@ impl Answer {
                 return Ok(Response::Done);
             }
             Request::Other { .. } => return Ok(self.value.map_or(Response::Done, Response::Other)),
+            Request::Query { .. } => (value.cloned().map(Response::Other), "what it read"),
             Request::Read { .. } => (value.and_then(parse).map(Response::Number), "an integer or null"),
             Request::ReadCounter => (value.and_then(parse).map(Some).map(Response::Number), "an integer"),
             Request::ReadSet => (value.and_then(parse).map(Response::Numbers), "a list of integers"),
@@ -125,7 +125,7 @@ fn fill_in(steps: &[MicroOp], answered: &[Value]) -> Option<Vec<MicroOp>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::workload::Transfer;
+    use crate::client::Transfer;
 
     const READ: Request = Request::Read { key: None };
     const TRANSFER: Request = Request::Transfer(Transfer { from: 1, to: 0, amount: 5 });

@@ -1,16 +1,19 @@
 //! A client that is a program in any language: one line of JSON in, one out.
 
 mod answer;
+mod command;
+mod log;
 mod program;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-pub use program::{Broken, Command, LOG, Program};
+pub use command::Command;
+pub use log::LOG;
+pub use program::{Broken, Program};
 
-use super::{Client, Failure};
-use crate::workload::{Request, Response, Schema};
+use super::{Client, Failure, Request, Response, Schema};
 
 pub struct ExecClient {
     program: Program,

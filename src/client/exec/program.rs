@@ -1,47 +1,22 @@
 //! The user's program as a process: how it is started, spoken to and ended.
 
-use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
-use std::path::PathBuf;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
-use bstr::ByteSlice;
 use rustix::process::{Pid, Signal, kill_process_group};
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout};
 
 use super::answer::Answer;
-use crate::options::{List, Text};
+use super::command::Command;
+use super::log::{LOG, Log};
 use crate::os::{Cluster, Node};
+use crate::secrets::mask;
 
-/// Among each node's logs, the standard error of its clients.
-pub const LOG: &str = "client.log";
 const MAX_LINE: usize = 64 << 20;
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(try_from = "List<Text>")]
-pub struct Command {
-    program: String,
-    arguments: Vec<String>,
-}
-
-impl TryFrom<List<Text>> for Command {
-    type Error = &'static str;
-
-    fn try_from(List(words): List<Text>) -> Result<Self, Self::Error> {
-        let words = match &words[..] {
-            [line] => shlex::split(&line.0).ok_or("a quote is not closed")?,
-            _ => words.into_iter().map(|word| word.0).collect(),
-        };
-        let (program, arguments) =
-            words.split_first().ok_or("name a program, such as `python3 client.py`")?;
-        Ok(Self { program: program.clone(), arguments: arguments.to_vec() })
-    }
-}
+/// How much of a line that is no answer is quoted.
+const MAX_JUNK: usize = 120;
 
 /// The program is at fault, and not the database.
 #[derive(Debug, thiserror::Error)]
@@ -53,9 +28,7 @@ pub struct Program {
     child: Child,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
-    log: PathBuf,
-    /// How long the log was before this program.
-    log_start: u64,
+    log: Log,
     last_id: u64,
 }
 
@@ -69,33 +42,32 @@ impl Program {
         program.demand("open", value, &Value::Null).await.map(|()| program)
     }
 
-    fn spawn(Command { program, arguments }: &Command, cluster: &Cluster, node: &Node) -> Result<Self> {
-        let log = cluster.logs(node).join(LOG);
-        let errors = fs::create_dir_all(cluster.logs(node))
-            .and_then(|()| File::options().create(true).append(true).open(&log));
-        let errors = errors.with_context(|| format!("cannot write {}", log.display()))?;
-        let log_start = errors.metadata()?.len();
+    fn spawn(command: &Command, cluster: &Cluster, node: &Node) -> Result<Self> {
+        let (program, arguments) =
+            command.words(cluster, node).map_err(|error| Broken(format!("{error:#}")))?;
+        let program = &program;
         let path = if program.contains('/') { cluster.folder().join(program) } else { program.into() };
         let mut child = tokio::process::Command::new(path)
             .args(arguments)
             .current_dir(cluster.folder())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(errors)
+            .stderr(Stdio::piped())
             // So that its children end with it, and Ctrl-C reaches chaos alone.
             .process_group(0)
             .spawn()
-            .map_err(|error| Broken(format!("cannot run the client `{program}`: {error}")))?;
-        let (input, output) =
-            child.stdin.take().zip(child.stdout.take()).context("the client has no pipes")?;
-        Ok(Self { child, input, output: BufReader::new(output), log, log_start, last_id: 0 })
+            .map_err(|error| Broken(format!("cannot run the client `{}`: {error}", mask(program))))?;
+        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let ((input, output), errors) = pipes.context("the client has no pipes")?;
+        let log = Log::start(errors, &cluster.logs(node))?;
+        Ok(Self { child, input, output: BufReader::new(output), log, last_id: 0 })
     }
 
     /// For a request that is no part of the history, where anything but `ok` is an error.
     pub async fn demand(&mut self, f: &str, value: Value, schema: &Value) -> Result<()> {
         match self.ask(f, None, value, schema).await?.outcome() {
             Ok(()) => Ok(()),
-            Err(failure) => bail!("the client's `{f}` failed: {}", failure.message()),
+            Err(failure) => bail!("the client's `{f}` failed: {}", failure.into_error()),
         }
     }
 
@@ -124,8 +96,9 @@ impl Program {
                 Err(_) => "it is not JSON; print all else to standard error".to_owned(),
             },
         };
-        let start = line[..line.len().min(120)].trim().as_bstr();
-        Err(Broken(format!("the client answered `{f}` with junk ({problem}): {start}")))
+        // Masked before it is cut, which could leave half of a secret.
+        let junk = mask(String::from_utf8_lossy(&line).trim()).chars().take(MAX_JUNK).collect::<String>();
+        Err(Broken(format!("the client answered `{f}` with junk ({}): {junk}", mask(&problem))))
     }
 
     /// Why it answers no more.
@@ -133,15 +106,9 @@ impl Program {
         self.kill();
         let status =
             self.child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
-        let last_words = self.last_log_line().map(|line| format!("; {LOG} ends: {line}")).unwrap_or_default();
+        let last_words =
+            self.log.last_line().await.map(|line| format!("; {LOG} ends: {line}")).unwrap_or_default();
         Broken(format!("the client ended without an answer ({status}){last_words}"))
-    }
-
-    fn last_log_line(&self) -> Option<String> {
-        let (mut log, mut tail) = (File::open(&self.log).ok()?, Vec::new());
-        let start = log.metadata().ok()?.len().saturating_sub(300).max(self.log_start);
-        log.seek(SeekFrom::Start(start)).and_then(|_| log.take(300).read_to_end(&mut tail)).ok()?;
-        tail.to_str_lossy().trim().lines().next_back().map(str::to_owned)
     }
 
     /// Once it has been waited for it has no id, so no stranger with the same number is struck.

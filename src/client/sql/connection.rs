@@ -1,91 +1,11 @@
-//! One SQL connection, and the little in which the dialects differ.
+//! One SQL connection, in either protocol.
 
 use anyhow::{Context, Result};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
+use super::login::Login;
+use super::options::{Session, SqlOptions};
 use super::{mysql, postgres};
-use crate::client::Failure;
-use crate::options::Text;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Dialect {
-    Mysql,
-    Postgres,
-}
-
-impl Dialect {
-    pub(super) fn on_conflict(self) -> &'static str {
-        match self {
-            Self::Mysql => "ON DUPLICATE KEY UPDATE",
-            Self::Postgres => "ON CONFLICT (id) DO UPDATE SET",
-        }
-    }
-
-    fn set_isolation(self, level: Isolation) -> String {
-        let level = match level {
-            Isolation::ReadUncommitted => "READ UNCOMMITTED",
-            Isolation::ReadCommitted => "READ COMMITTED",
-            Isolation::RepeatableRead => "REPEATABLE READ",
-            Isolation::Serializable => "SERIALIZABLE",
-        };
-        match self {
-            Self::Mysql => format!("SET SESSION TRANSACTION ISOLATION LEVEL {level}"),
-            Self::Postgres => format!("SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL {level}"),
-        }
-    }
-}
-
-/// A level as SQL names it, which says little about what it gives.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Isolation {
-    ReadUncommitted,
-    ReadCommitted,
-    RepeatableRead,
-    Serializable,
-}
-
-/// Where and as whom to connect.
-pub struct Login {
-    pub dialect: Dialect,
-    pub host: String,
-    pub port: u16,
-    pub user: String,
-    pub password: Option<String>,
-    pub database: String,
-}
-
-impl Login {
-    /// With no password.
-    pub fn new(dialect: Dialect, host: &str, port: u16, user: &str, database: &str) -> Self {
-        Self {
-            dialect,
-            host: host.into(),
-            port,
-            user: user.into(),
-            password: None,
-            database: database.into(),
-        }
-    }
-}
-
-/// How a connection is set up and used.
-pub struct Session<'a> {
-    pub isolation: Option<Isolation>,
-    /// Whether reads in a transaction are `FOR UPDATE`. Left open, only a transfer's are.
-    pub locking_reads: Option<bool>,
-    /// Run on each new connection, after the isolation level is set.
-    pub statements: &'a [Text],
-}
-
-/// What a statement returned, all as text. NULL is empty.
-#[derive(Default)]
-pub struct Rows {
-    pub rows: Vec<Vec<String>>,
-    /// How many rows a write matched, whether or not it changed them.
-    pub matched: u64,
-}
+use crate::client::{Dialect, Failure, Rows};
 
 pub struct Connection {
     wire: Wire,
@@ -107,20 +27,22 @@ impl Connection {
         Ok(Self { wire, dialect: login.dialect, locking_reads: None })
     }
 
-    pub async fn configured(mut self, session: Session<'_>) -> Result<Self> {
-        // On a server whose default is otherwise, a single write would be acknowledged and never committed.
-        if self.dialect == Dialect::Mysql {
-            self.execute("SET autocommit = 1").await?;
+    /// Sets it up as a client of the workload has it.
+    pub async fn configure(mut self, options: &SqlOptions) -> Result<Self> {
+        for statement in options.statements(self.dialect) {
+            self.execute(&statement).await?;
         }
-        let isolation = session.isolation.map(|level| self.dialect.set_isolation(level));
-        for statement in isolation.iter().chain(session.statements.iter().map(|text| &text.0)) {
-            self.execute(statement).await?;
-        }
-        Ok(Self { locking_reads: session.locking_reads, ..self })
+        Ok(Self { locking_reads: options.locking_reads, ..self })
+    }
+
+    pub async fn configured(self, session: Session<'_>) -> Result<Self> {
+        let Session { isolation, locking_reads, statements } = session;
+        let session = crate::options::List(statements.to_vec());
+        self.configure(&SqlOptions { isolation, locking_reads, session }).await
     }
 
     /// An error is `Rejected` only if that would hold for a COMMIT too.
-    pub(super) async fn query(&mut self, statement: &str) -> Result<Rows, Failure> {
+    pub async fn query(&mut self, statement: &str) -> Result<Rows, Failure> {
         match &mut self.wire {
             Wire::Mysql(wire) => wire.query(statement).await,
             Wire::Postgres(wire) => wire.query(statement).await,
@@ -134,8 +56,12 @@ impl Connection {
 
     /// The last column of the first row, which suits both `SELECT x` and `SHOW ... LIKE`.
     pub async fn value(&mut self, statement: &str) -> Result<Option<String>> {
+        Ok(self.rows(statement).await?.into_iter().next().and_then(|mut row| row.pop()))
+    }
+
+    /// Each row's columns, as text.
+    pub async fn rows(&mut self, statement: &str) -> Result<Vec<Vec<String>>> {
         let result = self.query(statement).await.map_err(Failure::into_error);
-        let rows = result.with_context(|| format!("`{statement}` failed"))?.rows;
-        Ok(rows.into_iter().next().and_then(|mut row| row.pop()))
+        Ok(result.with_context(|| format!("`{}` failed", crate::secrets::mask(statement)))?.rows)
     }
 }

@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Error, OptsBuilder, Row};
+use mysql_async::{ClientIdentity, Conn, Error, OptsBuilder, Row, SslOpts};
 
-use super::connection::{Login, Rows};
-use crate::client::Failure;
+use super::login::Login;
+use crate::client::tls::Tls;
+use crate::client::{Failure, Rows};
 
 /// The words must match too, since others use these numbers: in OceanBase, 8002 is a shutdown.
 const TIDB_CONFLICTS: [(u16, &str); 7] = [
@@ -29,6 +30,7 @@ impl Wire {
             .user(Some(&login.user))
             .pass(login.password.as_ref())
             .db_name(Some(&login.database).filter(|name| !name.is_empty()))
+            .ssl_opts(login.tls.as_ref().map(ssl_options))
             // Or it may switch to a local server's socket, and miss every fault.
             .prefer_socket(false)
             // Or it asks the server for these two, and a Galera node without a quorum cannot say.
@@ -48,6 +50,18 @@ impl Wire {
         let rows = rows.into_iter().map(|row| row.unwrap().into_iter().map(text).collect()).collect();
         Ok(Rows { rows, matched: self.0.affected_rows() })
     }
+}
+
+/// With these, the driver refuses a server that offers no TLS.
+fn ssl_options(Tls { credentials, server_name }: &Tls) -> SslOpts {
+    let identity =
+        credentials.identity.clone().map(|(cert, key)| ClientIdentity::new(cert.into(), key.into()));
+    SslOpts::default()
+        .with_disable_built_in_roots(true)
+        .with_root_certs(credentials.authorities.iter().map(|it| it.to_vec().into()).collect())
+        .with_client_identity(identity)
+        // Despite its name, this only says which name is verified.
+        .with_danger_tls_hostname_override(Some(server_name.clone()))
 }
 
 fn sort(error: Error) -> Failure {

@@ -1,11 +1,13 @@
 //! The PostgreSQL protocol.
 
 use anyhow::Result;
+use tokio_postgres::config::SslMode;
 use tokio_postgres::{Client, Config, Error, NoTls, SimpleQueryMessage};
+use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::connection::{Login, Rows};
-use crate::client::Failure;
+use super::login::Login;
+use crate::client::{Failure, Rows, tls};
 
 pub struct Wire {
     client: Client,
@@ -16,12 +18,26 @@ pub struct Wire {
 impl Wire {
     pub async fn open(login: &Login) -> Result<Self> {
         let mut config = Config::new();
-        config.host(&login.host).port(login.port).user(&login.user).dbname(&login.database);
+        config.port(login.port).user(&login.user).dbname(&login.database);
         if let Some(password) = &login.password {
             config.password(password);
         }
-        let (client, io) = config.connect(NoTls).await.map_err(|error| sort(error).into_error())?;
-        Ok(Self { client, _io: AbortOnDropHandle::new(tokio::spawn(io)) })
+        let wire = match &login.tls {
+            None => config.host(&login.host).connect(NoTls).await.map(Self::start),
+            Some(tls) => {
+                for address in tls::addresses(&login.host, login.port).await? {
+                    config.host(&tls.server_name).hostaddr(address.ip());
+                }
+                // By default it would go on in plain text if the server offered no TLS.
+                config.ssl_mode(SslMode::Require);
+                config.connect(MakeRustlsConnect::new(tls.credentials.config.clone())).await.map(Self::start)
+            }
+        };
+        wire.map_err(|error| sort(error).into_error())
+    }
+
+    fn start((client, io): (Client, impl Future<Output = Result<(), Error>> + Send + 'static)) -> Self {
+        Self { client, _io: AbortOnDropHandle::new(tokio::spawn(io)) }
     }
 
     pub async fn query(&mut self, statement: &str) -> Result<Rows, Failure> {

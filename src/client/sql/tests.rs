@@ -4,6 +4,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::*;
+use crate::client::stored::GARBAGE;
+use crate::client::{Entry, Failure, Kv, MicroOp, Schema, Sql, Txn};
 
 #[derive(Clone, Copy)]
 enum Reply {
@@ -52,12 +54,12 @@ async fn serve(mut stream: TcpStream, script: Script) -> std::io::Result<()> {
     }
 }
 
-async fn invoke(request: &Request, script: Script) -> Result<Response, Failure> {
+async fn client(script: Script) -> SqlClient {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let login = Login::new(Dialect::Postgres, "127.0.0.1", listener.local_addr().unwrap().port(), "a", "b");
     tokio::spawn(async move { serve(listener.accept().await?.0, script).await });
     let connection = Connection::open(&login).await.unwrap();
-    SqlClient::new(connection, "t", &Schema::Registers { tables: 1 }).invoke(request).await
+    SqlClient::new(connection, "t", &Schema::Registers { tables: 1 })
 }
 
 #[tokio::test]
@@ -73,30 +75,42 @@ async fn a_transaction_fails_only_if_it_cannot_have_committed() {
         (vec![("COMMIT", shutdown)], Failure::Unknown),
     ];
     for (script, kind) in cases {
-        let failure = invoke(&Request::Txn(vec![MicroOp::Write(0, 1)]), script).await.unwrap_err();
-        assert_eq!(failure, kind(failure.message().to_owned()));
+        let change = |_: &_| Ok([(0, 1)].into());
+        for failure in [
+            client(script.clone()).await.execute(&[MicroOp::Write(0, 1)]).await.unwrap_err(),
+            client(script.clone()).await.modify(&[0], &change).await.unwrap_err(),
+            client(script).await.transaction(&["INSERT".into()]).await.unwrap_err(),
+        ] {
+            assert_eq!(failure, kind(failure.message().to_owned()));
+        }
     }
 }
 
 #[tokio::test]
 async fn so_does_a_single_write() {
     let (conflict, shutdown) = (Reply::Error("40P01"), Reply::Error("57P01"));
-    let writes = [Request::Write { key: None, value: 1 }, Request::Insert(1), Request::Increment(1)];
-    for request in &writes {
-        let mut script = vec![("INSERT", conflict), ("UPDATE", conflict)];
-        assert!(matches!(invoke(request, script.clone()).await, Err(Failure::Rejected(_))));
-        script.push(("ROLLBACK", shutdown));
-        assert!(matches!(invoke(request, script).await, Err(Failure::Unknown(_))));
+    type Kind = fn(String) -> Failure;
+    let cases: [(Reply, Kind); 2] = [(Reply::Rows(&[]), Failure::Rejected), (shutdown, Failure::Unknown)];
+    for (rollback, kind) in cases {
+        let mut client =
+            client(vec![("INSERT", conflict), ("UPDATE", conflict), ("ROLLBACK", rollback)]).await;
+        for failure in [
+            client.put(0, 1).await.unwrap_err(),
+            client.insert(0, 1).await.unwrap_err(),
+            client.add(0, 1).await.unwrap_err(),
+            client.compare_and_set(0, 1, 2).await.unwrap_err(),
+        ] {
+            assert_eq!(failure, kind("error 40P01: scripted".to_owned()));
+        }
     }
 }
 
 #[tokio::test]
 async fn two_rows_with_one_key_reach_the_checker_as_garbage() {
-    let read = invoke(&Request::Read { key: None }, vec![("SELECT", Reply::Rows(&[&["1"], &["1"]]))]).await;
-    assert_eq!(read, Ok(Response::Number(Some(GARBAGE))));
+    let read = client(vec![("SELECT", Reply::Rows(&[&["1"], &["1"]]))]).await.get(0).await;
+    assert_eq!(read, Ok(Some(GARBAGE)));
 
     let rows = Reply::Rows(&[&["0", "5", "0"], &["1", "5", "0"], &["0", "5", "0"]]);
-    let accounts = [(0, GARBAGE), (1, 5)].map(|(id, balance)| (id, Account { balance, version: 0 }));
-    let read = invoke(&Request::ReadAccounts, vec![("SELECT", rows)]).await;
-    assert_eq!(read, Ok(Response::Accounts(accounts.into())));
+    let entries = [(0, GARBAGE), (1, 5)].map(|(key, value)| (key, Entry { value, version: 0 }));
+    assert_eq!(client(vec![("SELECT", rows)]).await.scan().await, Ok(entries.into()));
 }

@@ -145,6 +145,7 @@ impl Db for Custom {
         Profile {
             peer_port: ports.first().copied(),
             ports,
+            capabilities: self.client.capabilities(),
             private_options: strings(private),
             variables: self.variables(),
             ..Profile::default()
@@ -171,7 +172,7 @@ impl Db for Custom {
         for log in &self.logs.0 {
             log.rehearse(&self.variables())?.iter().try_for_each(|path| split_log_path(path).map(drop))?;
         }
-        self.client.supports(schema)
+        self.client.with_variables(&self.variables()).supports(schema)
     }
 
     async fn set_up(&self, cluster: &Cluster) -> Result<()> {
@@ -191,7 +192,7 @@ impl Db for Custom {
             process::prepare(first, init, &self.scope(cluster, first)).await.context("`init` failed")?;
         }
         cluster.wait_for("a healthy cluster", || self.ready(cluster)).await;
-        self.client.refuse_broken(cluster).await
+        self.client.with_variables(&self.variables()).refuse_broken(cluster).await
     }
 
     async fn ready(&self, cluster: &Cluster) -> Result<()> {
@@ -226,6 +227,6 @@ impl Db for Custom {
     }
 
     async fn connect(&self, cluster: &Cluster, node: &Node, schema: &Schema) -> Result<Box<dyn Client>> {
-        self.client.connect(cluster, node, schema).await
+        self.client.with_variables(&self.variables()).connect(cluster, node, schema).await
     }
 }

@@ -1,43 +1,79 @@
-//! Requests and responses, and how they are written in a history.
+//! Requests as data: the form in which a history, an `exec` program and [`Client::invoke`](super::Client::invoke) see them.
 
 use std::collections::BTreeMap;
 
+use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use super::Failure;
+
 /// What a client is asked to do. Serialized, it is the `value` of the call.
+///
+/// The operations on the standard [schemas](super::Schema) have variants, so that a client of your own can
+/// match on them. Any other operation is an `Other` or a `Query`, and needs no new variant.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Request {
-    /// Of a register; `key` is `None` if there is only one. Answered by [`Response::Number`].
-    Read { key: Option<i64> },
-    /// Of a register.
-    Write { key: Option<i64>, value: i64 },
-    /// Must fail unless the register holds `old`.
-    Cas { key: Option<i64>, old: i64, new: i64 },
-    /// Answered by [`Response::Accounts`], with all of them.
+    /// Reads a register. Answered by [`Response::Number`](super::Response::Number).
+    Read {
+        /// Which register, or `None` if there is only one.
+        key: Option<i64>,
+    },
+    /// Writes a register.
+    Write {
+        /// Which register, or `None` if there is only one.
+        key: Option<i64>,
+        /// What it is to hold.
+        value: i64,
+    },
+    /// Compares and sets a register.
+    Cas {
+        /// Which register, or `None` if there is only one.
+        key: Option<i64>,
+        /// The request must fail unless the register holds this.
+        old: i64,
+        /// What it is to hold.
+        new: i64,
+    },
+    /// Answered by [`Response::Accounts`](super::Response::Accounts), with all of them.
     ReadAccounts,
-    /// Must fail if it would overdraw. Answered by [`Response::Transferred`].
+    /// Must fail if it would overdraw. Answered by [`Response::Transferred`](super::Response::Transferred).
     Transfer(Transfer),
-    /// Answered by [`Response::Txn`].
+    /// Answered by [`Response::Txn`](super::Response::Txn).
     Txn(Vec<MicroOp>),
     /// Adds to the set.
     Insert(i64),
-    /// Answered by [`Response::Numbers`].
+    /// Answered by [`Response::Numbers`](super::Response::Numbers).
     ReadSet,
     /// Adds to the counter.
     Increment(i64),
-    /// Answered by [`Response::Number`].
+    /// Answered by [`Response::Number`](super::Response::Number).
     ReadCounter,
-    /// From a workload of your own.
-    Other { f: String, value: Value },
+    /// An operation that its workload defines, and that may change something.
+    Other {
+        /// Its name in the history.
+        f: String,
+        /// Its arguments.
+        value: Value,
+    },
+    /// Like `Other`, for one that only reads. It must be answered with what it read, and may go to a replica.
+    Query {
+        /// Its name in the history.
+        f: String,
+        /// Its arguments.
+        value: Value,
+    },
 }
 
-/// Moves `amount` between two different accounts.
+/// Moves money between two different accounts.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Transfer {
+    /// The account that pays.
     pub from: i64,
+    /// The account that is paid.
     pub to: i64,
+    /// How much is moved.
     pub amount: i64,
 }
 
@@ -54,29 +90,10 @@ pub enum MicroOp {
     Append(i64, i64),
 }
 
-/// The answer to a request that succeeded.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Response {
-    /// There is nothing to tell, and the history repeats the call's value.
-    Done,
-    /// `None` if the register has never been written.
-    Number(Option<i64>),
-    /// The elements of the set, in any order.
-    Numbers(Vec<i64>),
-    /// By their numbers.
-    Accounts(BTreeMap<i64, Account>),
-    /// The two accounts afterwards.
-    Transferred(BTreeMap<i64, Account>),
-    /// The request's steps, with the reads filled in.
-    Txn(Vec<MicroOp>),
-    /// Goes into the history as it is.
-    Other(Value),
-}
-
 /// One account of the bank.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Account {
+    /// What it holds.
     pub balance: i64,
     /// How many transfers have touched it. This settles which of those that timed out happened.
     pub version: i64,
@@ -92,7 +109,7 @@ impl Request {
             Self::Transfer(_) => "transfer",
             Self::Txn(_) => "txn",
             Self::Insert(_) | Self::Increment(_) => "add",
-            Self::Other { f, .. } => f,
+            Self::Other { f, .. } | Self::Query { f, .. } => f,
         }
     }
 
@@ -108,9 +125,16 @@ impl Request {
     pub fn is_read(&self) -> bool {
         match self {
             Self::Read { .. } | Self::ReadAccounts | Self::ReadSet | Self::ReadCounter => true,
+            Self::Query { .. } => true,
             Self::Txn(steps) => steps.iter().all(MicroOp::is_read),
             _ => false,
         }
+    }
+
+    /// Its `value` in the history, as a type of yours. It is rejected if the value has another shape.
+    pub fn value<T: DeserializeOwned>(&self) -> Result<T, Failure> {
+        let value = serde_json::to_value(self).and_then(serde_json::from_value);
+        value.map_err(|error| Failure::Rejected(format!("`{}` has a wrong value: {error}", self.f())))
     }
 }
 
@@ -122,7 +146,7 @@ impl Serialize for Request {
             Self::Cas { old, new, .. } => (old, new).serialize(to),
             Self::Transfer(transfer) => transfer.serialize(to),
             Self::Txn(steps) => steps.serialize(to),
-            Self::Other { value, .. } => value.serialize(to),
+            Self::Other { value, .. } | Self::Query { value, .. } => value.serialize(to),
         }
     }
 }
