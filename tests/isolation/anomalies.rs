@@ -1,7 +1,7 @@
 //! Each anomaly by name, with the levels that it leaves standing.
 
 use chaos::checker::Consistency::{self, *};
-use chaos::checker::{Budget, Judgement, Models, Picture, Settings, Verdict};
+use chaos::checker::{Judgement, Picture, Verdict};
 use chaos::history::{Builder, History, Note};
 use serde_json::{Value, json};
 
@@ -33,17 +33,17 @@ fn script_of(script: &str) -> Builder {
     history
 }
 
-fn history(script: &str) -> History {
+pub fn history(script: &str) -> History {
     script_of(script).finish().unwrap()
 }
 
-fn judge(script: &str, level: Consistency) -> Judgement {
+pub fn judge(script: &str, level: Consistency) -> Judgement {
     check(&history(script), if script.contains("append") { LISTS } else { REGISTERS }, level)
 }
 
 /// Asserts that `name` is the gravest anomaly at `level`, and that the history satisfies `weaker`.
 #[track_caller]
-fn shows(script: &str, level: Consistency, name: &str, weaker: &[Consistency]) -> Judgement {
+pub fn shows(script: &str, level: Consistency, name: &str, weaker: &[Consistency]) -> Judgement {
     let judgement = judge(script, level);
     assert_eq!(judgement.anomalies.first().map(|it| it.name.as_str()), Some(name), "{judgement:#?}");
     for &weaker in weaker {
@@ -230,24 +230,98 @@ fn a_time_out_may_take_effect_late_or_never() {
 }
 
 #[test]
-fn a_cycle_of_any_length_is_found_with_no_time_to_spare() {
-    let length = 5000;
-    let txns = (0..length).map(|at| format!("{at}: w {at} 1, r {} 1", (at + 1) % length));
-    let history = history(&txns.collect::<Vec<_>>().join("|"));
-    let settings = Settings { consistency: Some(ReadCommitted), ..Settings::new(REGISTERS) };
-    let budget = Budget::default().with_timeout(std::time::Duration::ZERO);
-    let judgement = Models::default().check(&history, &settings, &budget).unwrap();
-    assert_eq!(
-        (judgement.anomalies[0].name.as_str(), judgement.anomalies[0].steps.len()),
-        ("G1c", length + 1)
-    );
+fn the_weak_levels_differ_in_what_a_read_must_reflect() {
+    for (w, none, one) in [("append", "[]", "[1]"), ("w", "null", "1")] {
+        let pair = format!("0: {w} x 1, {w} y 1");
+        shows(
+            &format!("{pair} | 1: r x {one}, r y {none}"),
+            MonotonicAtomicView,
+            "fractured-read",
+            &[ReadCommitted],
+        );
+        shows(
+            &format!("{pair} | 1: r y {none}, r x {one}"),
+            ReadAtomic,
+            "fractured-read",
+            &[MonotonicAtomicView],
+        );
+        shows(&format!("{pair} | 1: r x {none}, r x {one}"), ReadAtomic, "internal", &[MonotonicAtomicView]);
+        let chain = format!("0: {w} x 1 | 1: r x {one}, {w} y 1 | 2: r y {one}, r x {none}");
+        shows(&chain, Causal, "causality-violation", &[ReadAtomic]);
+        shows(
+            &format!("0: {w} x 1 | 0: r x {none}"),
+            Causal,
+            "causality-violation",
+            &[ReadAtomic, Serializable],
+        );
+        let fork = format!("0: {w} x 1 | 1: {w} y 1 | 2: r x {one}, r y {none} | 3: r x {none}, r y {one}");
+        shows(&fork, SnapshotIsolation, "G-nonadjacent", &[Causal]);
+    }
+    let crossed = "0: w x 1, w y 1 | 1: w x 2, w y 2 | 2: r x 1, r y 2";
+    shows(crossed, ReadAtomic, "fractured-read", &[MonotonicAtomicView]);
 }
 
 #[test]
-fn a_pass_says_what_it_covers() {
-    let judgement = judge("0: w x 1 | 1: w x 2 | 2: r x 2", Serializable);
-    assert!(judgement.notes[0].contains("Registers hide the order"), "{judgement:#?}");
-    assert_eq!(judge("0: append x 1 | 1: r x [1] | 2: r x [1]", Serializable).notes, [""; 0]);
+fn causality_is_followed_through_hundreds_of_processes() {
+    let relay = Vec::from_iter((1..200).map(|at| format!("{at}: r {} 1, w {at} 1", at - 1))).join(" | ");
+    let script = |read| format!("0: w 0 1 | {relay} | 200: r 199 1, r 70 {read}");
+    assert_eq!(judge(&script("1"), Causal).verdict, Verdict::Valid);
+    shows(&script("null"), Causal, "causality-violation", &[ReadAtomic]);
+}
+
+#[test]
+fn a_value_may_be_written_twice() {
+    for script in [
+        "0: w x 1 | 1: w x 2 | 2: w x 1 | 3: r x 1",
+        "0 fail: w x 1 | 0: w x 1 | 1: r x 1",
+        "0: w x 1 | 0: w x 2 | 1 info: w x 1 | 2: r x 2 | 2: r x 1",
+        "0: append x 1 | 1: append x 2 | 2: append x 1 | 3: r x [1,2,1]",
+    ] {
+        assert_eq!(judge(script, StrictSerializable).verdict, Verdict::Valid, "{script}");
+    }
+    shows(
+        "0: w x 1 | 1: w x 1 | 2: w x 2 | 3: r x 1",
+        StrictSerializable,
+        "G-single-realtime",
+        &[Serializable],
+    );
+    shows("0: append x 1 | 1: append x 1 | 2: r x [1,1,1]", ReadUncommitted, "duplicate-elements", &[]);
+    shows("0: append x 1 | 1 fail: append x 1 | 2: r x [1,1]", ReadCommitted, "G1a", &[ReadUncommitted]);
+}
+
+#[test]
+fn a_pass_has_no_caveat() {
+    for level in [ReadUncommitted, SnapshotIsolation, Serializable] {
+        assert_eq!(judge("0: w x 1 | 1: w x 2 | 2: r x 2", level).notes, [""; 0]);
+    }
+}
+
+#[test]
+fn a_history_with_no_order_is_checked_at_the_levels_that_need_none() {
+    let skew = ["[[:r :m []] [:append :n 5]]", "[[:r :n []] [:append :m 6]]"];
+    let results = skew.map(|txn| format!("{{:process 0, :type :ok, :value {txn}}}\n")).concat();
+    let nameless =
+        skew.map(|txn| format!("{{:type :invoke, :value {txn}}}\n{{:type :ok, :value {txn}}}\n")).concat();
+    for (text, refused, advice) in [
+        (results, StrictSerializable, "no calls; try --consistency strong-session-serializable"),
+        (nameless, Causal, "`process`; try --consistency read-atomic"),
+    ] {
+        let history = History::from_bytes(text.as_bytes()).unwrap();
+        assert_eq!(check(&history, LISTS, Serializable).anomalies[0].name, "G2-item");
+        let pass = check(&history, LISTS, SnapshotIsolation);
+        assert_eq!(pass.satisfies.last(), Some(&SnapshotIsolation));
+        let error = try_check(&history, LISTS, refused).unwrap_err().to_string();
+        assert!(error.ends_with(advice), "{error}");
+    }
+}
+
+#[test]
+fn strong_serializable_is_elles_name_for_strict() {
+    assert_eq!(
+        serde_json::from_value::<Consistency>(json!("strong-serializable")).unwrap(),
+        StrictSerializable
+    );
+    assert_eq!(clap::ValueEnum::from_str("strong-serializable", false), Ok(StrictSerializable));
 }
 
 #[test]
@@ -264,6 +338,6 @@ fn histories_of_another_kind_are_refused() {
     let error = |script, model| try_check(&history(script), model, Serializable).unwrap_err().to_string();
     assert!(error("0: w x 1", LISTS).contains("[append, key, element]"));
     assert!(error("0: w x null", REGISTERS).contains("but null"));
-    let repeat = error("0: append x 1 | 1: append x 1", LISTS);
-    assert!(repeat.starts_with("line 4") && repeat.contains("also written to key x on line 2"), "{repeat}");
+    let level = try_check(&history("0: w x 1"), REGISTERS, Linearizable).unwrap_err().to_string();
+    assert!(level.starts_with("`linearizable` is for sets and counters"), "{level}");
 }

@@ -1,9 +1,12 @@
 //! `list-append` and `rw-register`: known anomalies by name, and random histories against a brute-force search.
 
 mod anomalies;
+mod limits;
 mod oracle;
 mod random;
 mod simulation;
+mod weak_oracle;
+mod witnesses;
 
 use chaos::checker::{Budget, Consistency, Judgement, Models, Settings};
 use chaos::history::{Error, History};

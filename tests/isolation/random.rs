@@ -5,77 +5,94 @@ use chaos::checker::{Judgement, Picture, Verdict};
 use fastrand::Rng;
 
 use crate::simulation::{Recipe, Run};
-use crate::{LISTS, REGISTERS, check, oracle};
+use crate::{LISTS, REGISTERS, check, oracle, weak_oracle};
 
-const SERIAL: [Consistency; 3] = [Serializable, StrongSessionSerializable, StrictSerializable];
-const SNAPSHOT: [Consistency; 3] =
-    [SnapshotIsolation, StrongSessionSnapshotIsolation, StrongSnapshotIsolation];
+const WEAK: [Consistency; 5] = [ReadUncommitted, ReadCommitted, MonotonicAtomicView, ReadAtomic, Causal];
+const STRONG: [Consistency; 6] = [
+    SnapshotIsolation,
+    StrongSessionSnapshotIsolation,
+    StrongSnapshotIsolation,
+    Serializable,
+    StrongSessionSerializable,
+    StrictSerializable,
+];
 
-/// Asserts that there is no false alarm, and returns the share of the invalid histories that passed.
-fn missed(lists: bool, last_read: bool, levels: [Consistency; 3]) -> f64 {
-    let cases = std::env::var("CHAOS_TEST_CASES").map_or(3000, |cases| cases.parse().unwrap());
-    let (mut valid, mut invalid, mut missed) = (0, 0, 0);
+/// Asserts that each level gets the oracle's verdict, with no miss and no false alarm.
+fn agrees_with_the_oracle(lists: bool) {
+    let cases = std::env::var("CHAOS_TEST_CASES").map_or(1500, |cases| cases.parse().unwrap());
+    let (mut valid, mut invalid, mut by_cases, mut untold) = (0, 0, 0, 0);
     for seed in 0..cases {
         let rng = &mut Rng::with_seed(seed);
-        let recipe = Recipe::small(rng, lists, last_read);
+        let recipe = Recipe::small(rng, lists, seed % 2 == 0);
         let run = Run::random(rng, recipe);
         let history = run.history();
-        for level in levels {
+        let weak = WEAK.into_iter().filter_map(|level| Some((level, weak_oracle::satisfies(&run, level)?)));
+        let expected: Vec<_> =
+            weak.chain(STRONG.map(|level| (level, oracle::satisfies(&run, level)))).collect();
+        for &(level, holds) in &expected {
             let judgement = check(&history, if lists { LISTS } else { REGISTERS }, level);
+            let context = || format!("seed {seed}, {level}: {history:#?} {judgement:#?}");
+            assert_eq!(judgement.verdict == Verdict::Invalid, !holds, "{}", context());
+            // With nothing that succeeded there is no pass, but no search may give up.
+            assert!(!judgement.summary.contains("undecided"), "{}", context());
+            // Only the many ways to match repeated values can make an argument too long to tell.
+            if judgement.summary.starts_with("No order of the transactions") {
+                assert!(recipe.values > 0, "{}", context());
+                untold += 1;
+            }
             assert_coherent(&judgement, level);
-            if oracle::satisfies(&run, level) {
-                assert_ne!(
-                    judgement.verdict,
-                    Verdict::Invalid,
-                    "seed {seed}, {level:?}: {history:#?} {judgement:#?}"
-                );
-                valid += 1;
-                continue;
+            for (other, holds) in expected.iter().filter(|_| judgement.verdict != Verdict::Unknown) {
+                assert_eq!(judgement.satisfies.contains(other), *holds, "{other}, {}", context());
             }
-            invalid += 1;
-            if judgement.verdict != Verdict::Invalid {
-                assert!(
-                    !judgement.notes.is_empty(),
-                    "seed {seed}, {level:?} passes with no caveat: {history:#?}"
-                );
-                missed += 1;
-            }
+            *(if holds { &mut valid } else { &mut invalid }) += 1;
+            by_cases +=
+                judgement.anomalies.iter().filter(|it| matches!(it.picture, Picture::Cases { .. })).count();
         }
     }
-    assert!(valid > cases / 4 && invalid > cases / 4, "one-sided: {valid} valid, {invalid} invalid");
-    println!("{valid} valid, {invalid} invalid, {missed} missed");
-    missed as f64 / invalid as f64
+    println!("{valid} valid, {invalid} invalid, {by_cases} argued by cases, {untold} with no argument");
+    assert!(untold * 100 < invalid);
+    assert!(valid > cases && invalid > cases && by_cases > 0, "one-sided");
 }
 
 fn assert_coherent(judgement: &Judgement, level: Consistency) {
     assert_eq!(judgement.satisfies.contains(&level), judgement.verdict == Verdict::Valid);
     for anomaly in &judgement.anomalies {
-        let Picture::Cycle { edges } = &anomaly.picture else { continue };
-        for (at, edge) in edges.iter().enumerate() {
-            assert_eq!(edge.to, edges[(at + 1) % edges.len()].from, "{anomaly:#?}");
-            assert!(edges[..at].iter().all(|earlier| earlier.from != edge.from), "{anomaly:#?}");
-            assert!(anomaly.operations.iter().any(|op| op.index == edge.from), "{anomaly:#?}");
+        let cycles = match &anomaly.picture {
+            Picture::Cycle { edges } => vec![edges],
+            Picture::Cases { cases } => cases.iter().map(|case| &case.edges).collect(),
+            _ => Vec::new(),
+        };
+        for edges in cycles {
+            for (at, edge) in edges.iter().enumerate() {
+                assert_eq!(edge.to, edges[(at + 1) % edges.len()].from, "{anomaly:#?}");
+                assert!(edges[..at].iter().all(|earlier| earlier.from != edge.from), "{anomaly:#?}");
+                assert!(anomaly.operations.iter().any(|op| op.index == edge.from), "{anomaly:#?}");
+            }
         }
     }
 }
 
 #[test]
-fn serializability_of_lists_is_exact() {
-    assert_eq!(missed(true, true, SERIAL), 0.0);
-    assert_eq!(missed(true, false, SERIAL), 0.0);
+fn lists_get_the_verdict_of_brute_force_at_every_level() {
+    agrees_with_the_oracle(true);
 }
 
 #[test]
-fn snapshot_isolation_of_lists_is_exact_once_every_append_was_read() {
-    assert_eq!(missed(true, true, SNAPSHOT), 0.0);
-    assert!(missed(true, false, SNAPSHOT) < 0.002);
+fn registers_get_the_verdict_of_brute_force_at_every_level() {
+    agrees_with_the_oracle(false);
 }
 
+/// The order of the results is now a bad guess, so the search must learn from many dead ends.
 #[test]
-fn registers_raise_no_false_alarm_and_miss_little() {
-    for levels in [SERIAL, SNAPSHOT] {
-        assert!(missed(false, true, levels) < 0.05);
-        assert!(missed(false, false, levels) < 0.05);
+fn an_order_is_found_when_real_time_says_nothing() {
+    for seed in 0..40 {
+        let rng = &mut Rng::with_seed(seed);
+        let (lists, values) = (seed % 4 == 0, if seed % 3 == 0 { 40 } else { 0 });
+        let mut run = Run::random(rng, Recipe { lists, values, count: 120, clients: 6, ..Recipe::default() });
+        run.shuffle_processes(rng);
+        let judgement =
+            check(&run.history(), if lists { LISTS } else { REGISTERS }, StrongSessionSnapshotIsolation);
+        assert_eq!(judgement.verdict, Verdict::Valid, "seed {seed}: {judgement:#?}");
     }
 }
 

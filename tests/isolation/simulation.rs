@@ -64,25 +64,28 @@ pub struct Recipe {
     pub blind: bool,
     /// Some transactions that commit are said to fail, and one read may be garbled.
     pub lying: bool,
+    /// Writes take one of so many values. With 0, each has its own.
+    pub values: u32,
 }
 
 impl Recipe {
     /// Small enough for the oracle, and with any mix of defects.
     pub fn small(rng: &mut Rng, lists: bool, last_read: bool) -> Self {
         let (count, clients) = (rng.usize(2..=6), rng.u32(1..=4));
-        let [stale, torn, blind, lying] = [3, 6, 2, 3].map(|odds| rng.u8(..odds) == 0);
-        Self { lists, count, clients, last_read, stale, torn, blind, lying }
+        let [stale, torn, blind, lying] = [3, 3, 2, 4].map(|odds| rng.u8(..odds) == 0);
+        let values = [0, 0, 2, 3][rng.usize(..4)];
+        Self { lists, count, clients, last_read, stale, torn, blind, lying, values }
     }
 }
 
 impl Run {
     pub fn random(rng: &mut Rng, recipe: Recipe) -> Self {
-        let Recipe { lists, count, clients, last_read, stale, torn, blind, lying } = recipe;
+        let Recipe { lists, count, clients, last_read, stale, torn, blind, lying, values } = recipe;
         let (mut txns, mut open) = (Vec::<Txn>::new(), Vec::<(usize, Store)>::new());
         let keys = rng.usize(1..=KEYS);
         let mut past = vec![Store::default()];
         let mut idle: Vec<u32> = (0..clients).collect();
-        let mut values = 1..;
+        let mut fresh = 1..;
         let mut time = 0;
         while txns.len() < count || !open.is_empty() {
             time += 1;
@@ -90,7 +93,8 @@ impl Run {
             if txns.len() < count && !idle.is_empty() && (open.is_empty() || rng.u8(..3) > 0) {
                 let steps = (0..rng.usize(1..=4)).map(|_| match rng.usize(..keys) {
                     key if rng.bool() => Step::Read(key, Vec::new()),
-                    key => Step::Write(key, values.next().unwrap()),
+                    key if values > 0 => Step::Write(key, rng.u32(1..=values)),
+                    key => Step::Write(key, fresh.next().unwrap()),
                 });
                 let steps = steps.collect();
                 let process = idle.swap_remove(rng.usize(..idle.len()));
@@ -130,6 +134,17 @@ impl Run {
             txns.push(Txn { process: 999, call: time + 1, end: time + 2, outcome: Outcome::Ok, steps });
         }
         Self { lists, txns }
+    }
+
+    /// Forgets real time: the processes take turns at random, each in its own order.
+    pub fn shuffle_processes(&mut self, rng: &mut Rng) {
+        let mut turns: Vec<u32> = self.txns.iter().map(|txn| txn.process).collect();
+        rng.shuffle(&mut turns);
+        self.txns.iter_mut().for_each(|txn| txn.call = 0);
+        for (turn, process) in (1..).zip(turns) {
+            let txn = self.txns.iter_mut().find(|txn| txn.process == process && txn.call == 0).unwrap();
+            (txn.call, txn.end) = (2 * turn, 2 * turn + 1);
+        }
     }
 
     pub fn history(&self) -> History {

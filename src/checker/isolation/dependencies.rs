@@ -1,24 +1,22 @@
 //! From versions and the order of calls to the edges of the graph. Their number is linear.
 
-use rustc_hash::FxHashMap;
-
 use super::graph::{Builder, Graph, Kind, Node};
 use super::groups::Groups;
 use super::levels::Order;
-use super::timeline::{Event, timeline};
+use super::timeline::{Moment, sessions, timeline};
 use super::transactions::{NONE, StepId, Transactions, Version};
-use super::versions::{Proof, Successor, Versions};
-use crate::history::{History, Outcome};
+use super::versions::{Proof, Successor, Successors, Versions};
+use crate::history::Outcome;
 
 /// With more readers of a version than this, and more later writers, a relay stands for their edges.
 const MAX_UNRELAYED: usize = 2;
 
-pub(super) fn graph(txns: &Transactions, versions: &Versions) -> Graph {
+pub(super) fn graph(txns: &Transactions, versions: &Versions, successors: &Successors) -> Graph {
     let mut graph = Builder::new(txns.count());
     let seen = (0..).zip(&versions.seen).filter(|&(_, &version)| version != NONE);
     let readers = Groups::new(txns.versions(), seen.map(|(read, &version)| (version, read)));
     for version in 0..readers.count() {
-        let (reads, successors) = (readers.of(version), versions.successors.of(version));
+        let (reads, successors) = (readers.of(version), successors.of(version));
         if let Some(write) = txns.maker(version) {
             for &read in reads {
                 graph.add(write.txn, txns.step(read).txn, Kind::Wr, Order::None);
@@ -32,7 +30,7 @@ pub(super) fn graph(txns: &Transactions, versions: &Versions) -> Graph {
         anti_dependencies(&mut graph, txns, reads, successors);
     }
     drop(readers);
-    call_order(&mut graph, txns.history);
+    call_order(&mut graph, txns);
     graph.finish()
 }
 
@@ -40,13 +38,13 @@ pub(super) fn graph(txns: &Transactions, versions: &Versions) -> Graph {
 pub(super) fn ww_kind(txns: &Transactions, version: Version, next: Successor) -> Option<Kind> {
     let is_ok = |write| txns.op(write).outcome() == Outcome::Ok;
     match next.proof {
-        Proof::Listed(_) => Some(Kind::Ww),
-        Proof::Unread(_) if is_ok(version) && is_ok(next.write) => Some(Kind::Ww),
+        Proof::Listed => Some(Kind::Ww),
+        Proof::Unread if is_ok(version) && is_ok(next.write) => Some(Kind::Ww),
         // If reads may be dirty, a transaction that timed out can be seen and yet roll back.
-        Proof::Unread(_) => Some(Kind::CleanWw),
+        Proof::Unread | Proof::Visible(_) => Some(Kind::CleanWw),
         Proof::Initial | Proof::Overwritten => None,
         Proof::Sequence { next: step, .. } if step == next.write => None,
-        Proof::Sequence { .. } | Proof::Alongside { .. } => Some(Kind::IsolatedWw),
+        Proof::Sequence { .. } | Proof::Alongside { .. } | Proof::Supposed => Some(Kind::IsolatedWw),
     }
 }
 
@@ -80,19 +78,14 @@ fn anti_dependencies(graph: &mut Builder, txns: &Transactions, reads: &[StepId],
 }
 
 /// Real-time order runs through a chain of relays: one for each call that follows a result.
-fn call_order(graph: &mut Builder, history: &History) {
-    let mut sessions: FxHashMap<u32, Node> = FxHashMap::default();
+fn call_order(graph: &mut Builder, txns: &Transactions) {
+    sessions(txns).for_each(|(before, txn)| graph.add(before, txn, Kind::Process, Order::Process));
     let mut ended: Vec<Node> = Vec::new();
     let mut now = None;
-    for (event, op) in timeline(history) {
-        let txn = op.id() as Node;
-        if let Event::Return(_) = event {
-            sessions.insert(op.process(), txn);
+    for (moment, txn) in timeline(txns) {
+        if let Moment::Return(_) = moment {
             ended.push(txn);
             continue;
-        }
-        if let Some(&before) = sessions.get(&op.process()) {
-            graph.add(before, txn, Kind::Process, Order::Process);
         }
         if !ended.is_empty() {
             let relay = graph.relay(txn);

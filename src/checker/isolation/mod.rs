@@ -1,31 +1,43 @@
-//! Isolation of transactions, by Adya's definitions: `list-append` and `rw-register`.
+//! Isolation of transactions: `list-append` and `rw-register`.
 //!
-//! `transactions` flattens the history. `lists` or `registers` derives `versions` from it, and reports
-//! `direct` anomalies on the way. `dependencies` turns those into a `graph`, where each of the
-//! `levels` is one test for cycles. Only then are short `cycles` sought, for `explain` to tell.
+//! `transactions` flattens the history. `lists` or `registers` finds the `versions` that the reads saw,
+//! and `direct` anomalies on the way; together they are the `evidence`. The `judge` then decides a level:
+//!
+//! - a weak one by `visibility`, with a search for `sources` if a value is written twice;
+//! - a strong one by a `search` for an order of all transactions, which `replay` confirms.
+//!
+//! Only a failure needs the `graph` of `dependencies`, where `witness` looks for a short cycle. If there
+//! is none, it argues by cases.
 
-mod coverage;
-mod cycles;
 mod dependencies;
 mod direct;
-mod explain;
+mod effort;
+mod evidence;
 mod graph;
 mod groups;
+mod judge;
 mod levels;
 mod lists;
 mod registers;
+mod replay;
+mod search;
+mod sorting;
+mod sources;
 mod timeline;
 mod transactions;
 mod versions;
+mod visibility;
+mod witness;
 
 use clap::ValueEnum;
 
 use super::doubts::thin_pass;
 use super::{Budget, Checker, Consistency, Judgement, Models, Settings};
 use crate::history::{Error, History};
-use direct::Flaws;
-use explain::Narrator;
-use levels::Rule;
+use effort::{Effort, TABLE};
+use evidence::Evidence;
+use judge::Judge;
+use levels::{Class, Order, Rule};
 use transactions::Transactions;
 
 pub(super) fn register(models: &mut Models) {
@@ -40,8 +52,8 @@ enum Datatype {
     Register,
 }
 
-/// About what a check takes for each read or write.
-const BYTES_PER_STEP: u64 = 150;
+/// A pass of a history with more steps than this does not pay for deciding the stronger levels too.
+const MAX_SURVEYED: usize = 20_000;
 
 impl Datatype {
     fn grammar(self) -> &'static str {
@@ -56,58 +68,103 @@ impl Datatype {
 
 impl Checker for Datatype {
     fn check(&self, history: &History, settings: &Settings, budget: &Budget) -> Result<Judgement, Error> {
+        let (model, level) = (&settings.model, settings.consistency.unwrap_or_default());
         if settings.independent || settings.initial.is_some() {
             return Err(Error::Settings(format!(
-                "{} takes neither --independent nor an initial state: a transaction spans keys, and each key starts empty",
-                settings.model
+                "{model} takes neither --independent nor an initial state: a transaction spans keys, and each key starts empty"
             )));
         }
-        let level = settings.consistency.unwrap_or_default();
         let Some(rule) = Rule::of(level) else {
             return Err(Error::Settings(format!(
-                "{} cannot be checked for `{level}`; name an isolation level, such as strict-serializable",
-                settings.model
+                "`{level}` is for sets and counters; {model} takes an isolation level, such as strict-serializable"
             )));
         };
-        let txns = Transactions::parse(history, *self)?;
-        if let Err(limit) = budget.holds(history.size() + txns.steps.len() as u64 * BYTES_PER_STEP) {
-            return Ok(Judgement::unknown(format!("The transactions were not checked: {limit}.")));
+        let (recorded, cause) = recorded_order(history);
+        if rule.order > recorded {
+            let needed = if rule.order == Order::Process { "of each process" } else { "in real time" };
+            let other =
+                Rule { order: recorded, class: if rule.is_strong() { rule.class } else { Class::Atomic } };
+            let other = levels().rfind(|&(_, rule)| rule == other).map_or(level, |(level, _)| level);
+            return Err(Error::Settings(format!(
+                "{level} needs the order {needed}, which this history lacks: {cause}; try --consistency {other}"
+            )));
         }
-        Ok(judge(&txns, level, rule))
+        let effort = Effort::new(budget).holding(history.size());
+        Ok(match Transactions::parse(history, *self, effort)? {
+            Ok(txns) => judgement(&txns, level, rule, recorded, effort.holding(txns.bytes(TABLE))),
+            Err(stop) => Judgement::unknown(format!("The transactions were not checked: {stop}.")),
+        })
+    }
+
+    fn accepts_unordered(&self) -> bool {
+        true
     }
 }
 
-fn judge(txns: &Transactions, level: Consistency, rule: Rule) -> Judgement {
-    let mut flaws = Flaws::new(txns);
-    let versions = match txns.datatype {
-        Datatype::List => lists::infer(txns, &mut flaws),
-        Datatype::Register => registers::infer(txns, &mut flaws),
-    };
-    flaws.audit(&versions.seen);
-    let graph = dependencies::graph(txns, &versions);
-    let holds = |rule| !flaws.break_rule(rule) && graph.knots(rule).is_none();
-    let satisfies: Vec<Consistency> = Consistency::value_variants()
-        .iter()
-        .copied()
-        .filter(|&level| Rule::of(level).is_some_and(holds))
-        .collect();
+fn levels() -> impl DoubleEndedIterator<Item = (Consistency, Rule)> {
+    Consistency::value_variants().iter().filter_map(|&level| Some((level, Rule::of(level)?)))
+}
 
-    if !satisfies.contains(&level) {
-        let narrator = Narrator { txns, versions: &versions };
-        let mut anomalies = flaws.anomalies(rule);
-        anomalies.extend(
-            cycles::shortest(&graph, rule).iter().map(|(cycle, count)| narrator.anomaly(cycle, *count)),
-        );
-        return Judgement { satisfies, ..Judgement::invalid(anomalies) };
+/// The strongest order that the history records, and why it has no stronger one.
+fn recorded_order(history: &History) -> (Order, &str) {
+    match (history.lacks_process_order(), history.lacks_real_time()) {
+        (Some(cause), _) => (Order::None, cause),
+        (None, Some(cause)) => (Order::Process, cause),
+        (None, None) => (Order::Realtime, ""),
     }
-    let (count, name) = (txns.history.counts().ok, level.to_possible_value().unwrap_or_default());
-    let summary = format!("Committed transactions: {count}; none breaks {}.", name.get_name());
-    let notes = Vec::from_iter(coverage::caveat(txns, &versions, &graph, rule));
-    let pass = Judgement { satisfies, notes, ..Judgement::valid(summary) };
-    let doubt = match (txns.reads().next(), versions.successors.items()) {
-        (None, _) => "No transaction that read anything succeeded, so no anomaly could show.",
-        (_, []) => "No write is known to have committed, so no two transactions conflicted.",
-        _ => return pass,
+}
+
+fn judgement(
+    txns: &Transactions,
+    level: Consistency,
+    rule: Rule,
+    recorded: Order,
+    effort: Effort,
+) -> Judgement {
+    let evidence = Evidence::new(txns, &[], Class::Committed);
+    let mut judge = Judge::new(&evidence, recorded, effort);
+    let mut judgement = match judge.keeps(rule, true) {
+        Ok(true) => Judgement::valid(format!(
+            "Committed transactions: {}; none breaks {level}.",
+            txns.history.counts().ok
+        )),
+        Ok(false) => Judgement::invalid(witness::anomalies(&judge, rule)),
+        Err(stop) => {
+            return Judgement::unknown(format!("Whether the history keeps {level} is undecided: {stop}."));
+        }
     };
-    thin_pass(txns.history, pass, doubt)
+    let passed = judgement.anomalies.is_empty();
+    if !passed || txns.steps.len() <= MAX_SURVEYED {
+        let undecided = survey(&mut judge, recorded);
+        judgement.notes.extend((!undecided.is_empty()).then(|| {
+            format!(
+                "Not decided, since that takes a check of its own with --consistency: {}.",
+                undecided.join(", ")
+            )
+        }));
+    }
+    judgement.satisfies =
+        levels().filter(|&(_, rule)| judge.has_proved(rule)).map(|(level, _)| level).collect();
+
+    let has_committed =
+        |step: &transactions::Step| step.is_write && evidence.versions.committed[step.txn as usize];
+    let doubt = match (txns.reads().next(), txns.steps.iter().any(has_committed)) {
+        _ if !passed => return judgement,
+        (None, _) => "No transaction that read anything succeeded, so no anomaly could show.",
+        (_, false) => "No write is known to have committed, so no two transactions conflicted.",
+        _ => return judgement,
+    };
+    thin_pass(txns.history, judgement, doubt)
+}
+
+/// Decides the other levels, the strongest first, as far as that is
+/// cheap. Returns the names of the rest.
+fn survey(judge: &mut Judge, recorded: Order) -> Vec<String> {
+    let mut undecided = Vec::new();
+    for (level, rule) in levels().rev().filter(|(_, rule)| rule.order <= recorded) {
+        if judge.keeps(rule, false).is_err() {
+            undecided.insert(0, level.to_string());
+        }
+    }
+    undecided
 }

@@ -6,9 +6,9 @@ use smallvec::SmallVec;
 use super::direct::{Flaw, Flaws};
 use super::groups::Groups;
 use super::levels::Order;
-use super::timeline::{Event, timeline};
+use super::timeline::{Moment, timeline};
 use super::transactions::{MAX_PAIRWISE, NONE, Step, StepId, Transactions, Version};
-use super::versions::{self, Proof, Successor, Versions};
+use super::versions::{self, AMBIGUOUS, Listing, Proof, Slot, Successor, Successors, Supposition, Versions};
 use crate::history::Outcome;
 
 /// How many concurrent writes of one key real-time order is deduced from. It keeps the check linear.
@@ -16,18 +16,39 @@ const MAX_CONCURRENT: usize = 32;
 
 struct Registers<'a> {
     txns: &'a Transactions<'a>,
-    seen: Vec<Version>,
-    committed: Vec<bool>,
+    seen: &'a [Version],
+    committed: &'a [bool],
     pairs: Vec<(Version, Successor)>,
 }
 
-pub(super) fn infer(txns: &Transactions, flaws: &mut Flaws) -> Versions {
-    let mut seen = vec![NONE; txns.steps.len()];
+/// Finds the write that each read saw.
+pub(super) fn versions(txns: &Transactions, supposed: &[Supposition], flaws: &mut Flaws) -> Versions {
+    let sources = versions::supposed_sources(supposed);
+    let (mut seen, mut open) = (vec![NONE; txns.steps.len()], Vec::new());
     for (read, step) in txns.reads() {
-        seen[read as usize] = version_seen(txns, read, step, flaws).unwrap_or(NONE);
+        let slot = Slot { read, at: 0 };
+        match version_seen(txns, read, step, flaws) {
+            Some(AMBIGUOUS) if !sources.contains_key(&slot) => open.push(slot),
+            Some(AMBIGUOUS) => seen[read as usize] = sources[&slot],
+            version => seen[read as usize] = version.unwrap_or(NONE),
+        }
     }
     let committed = versions::committed(txns, seen.iter().copied());
-    let mut registers = Registers { txns, seen, committed, pairs: Vec::new() };
+    Versions { seen, committed, open, lists: Listing::default() }
+}
+
+/// The writes from which a read could have its value with no flaw, in the order of their calls.
+pub(super) fn candidates(txns: &Transactions, read: StepId) -> impl Iterator<Item = StepId> {
+    let Step { key, value, txn, .. } = txns.step(read);
+    txns.writes_of(key, value).filter(move |&write| {
+        txns.step(write).txn != txn && !txns.step(write).written_later && !txns.failed(write)
+    })
+}
+
+/// As much of the order of writes as a few rules deduce in linear time.
+pub(super) fn successors(txns: &Transactions, versions: &Versions, supposed: &[Supposition]) -> Successors {
+    let pairs = versions.supposed_successors(txns, supposed).collect();
+    let mut registers = Registers { txns, seen: &versions.seen, committed: &versions.committed, pairs };
     // From the proof that assumes least to the one that assumes most: the first of each pair is kept.
     registers.after_initial_states();
     registers.within_transactions();
@@ -42,27 +63,32 @@ pub(super) fn infer(txns: &Transactions, flaws: &mut Flaws) -> Versions {
         registers.pairs.extend(all.of(version).iter().filter(is_new).map(|&next| (version, next)));
     }
     drop(all);
-    let successors = Groups::new(txns.versions(), registers.pairs.iter().copied());
-    Versions { seen: registers.seen, successors }
+    Groups::new(txns.versions(), registers.pairs.iter().copied())
 }
 
 /// The version that a read saw of other transactions, unless it saw none or is too flawed to tell.
 fn version_seen(txns: &Transactions, read: StepId, step: Step, flaws: &mut Flaws) -> Option<Version> {
-    let write = txns.write_of(step.key, step.value);
+    let write = if step.value.is_null() { None } else { txns.write_of(step.key, step.value) };
     if write.is_none() && !step.value.is_null() {
         flaws.object(Flaw::GarbageRead, read, &[], || "nobody wrote that".to_owned());
     }
     if let Some(own) = step.own_write() {
-        if write != Some(own) {
+        if txns.step(own).value != step.value {
             flaws.missed_own_write(read, own);
         }
         return None;
     }
     let Some(write) = write else { return step.value.is_null().then(|| txns.initial(step.key)) };
+    if txns.repeats(step.key) {
+        let mut candidates = candidates(txns, read);
+        if let Some(first) = candidates.next() {
+            return Some(if candidates.next().is_some() { AMBIGUOUS } else { first });
+        }
+    }
     if txns.step(write).txn == step.txn {
         flaws.future_read(read, write);
         None
-    } else if txns.op(write).outcome() == Outcome::Fail {
+    } else if txns.failed(write) {
         flaws.aborted_read(read, write);
         None
     } else {
@@ -125,8 +151,8 @@ impl Registers<'_> {
     fn within_sessions(&mut self) {
         let txns = self.txns;
         let mut last: FxHashMap<(u32, u32), (StepId, Version)> = FxHashMap::default();
-        for op in txns.history.ops() {
-            let touches = self.touches(op.id() as u32);
+        for (txn, op) in txns.ops() {
+            let touches = self.touches(txn);
             for &(next, write) in &touches {
                 if let Some(&(first, version)) = last.get(&(op.process(), txns.step(next).key)) {
                     self.add(version, write, Proof::Sequence { first, next, order: Order::Process });
@@ -147,17 +173,17 @@ impl Registers<'_> {
         let txns = self.txns;
         // For each key, the versions that ended transactions showed, and that are not yet known to be replaced.
         let mut newest: Vec<SmallVec<[Known; 1]>> = txns.keys.iter().map(|_| SmallVec::new()).collect();
-        for (event, op) in timeline(txns.history) {
-            for (step, version) in self.touches(op.id() as u32) {
+        for (moment, txn) in timeline(txns) {
+            for (step, version) in self.touches(txn) {
                 let newest = &mut newest[txns.step(step).key as usize];
-                let Event::Return(since) = event else {
+                let Moment::Return(since) = moment else {
                     for known in newest {
                         let proof = Proof::Sequence { first: known.step, next: step, order: Order::Realtime };
                         self.add(known.version, version, proof);
                     }
                     continue;
                 };
-                newest.retain(|known| known.since > op.index() || known.version == version);
+                newest.retain(|known| known.since > txns.txn(txn).index() || known.version == version);
                 if newest.iter().all(|known| known.version != version) {
                     if newest.len() == MAX_CONCURRENT {
                         newest.remove(0);

@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use rustc_hash::FxHashMap;
 
-use super::graph::{Edge, Graph, Kind, Knots, Node, State, commit_of, node_of, start_of};
-use super::levels::{Class, Order, Rule};
+use crate::checker::isolation::graph::{Edge, Graph, Kind, Knots, Node, State, commit_of, node_of, start_of};
+use crate::checker::isolation::levels::{Class, Order, Rule};
 
 /// The cost of a plain hop. Surcharges, all smaller, favour the hop that assumes least.
 const HOP: u32 = 16;
+/// A cycle of so many hops is easy to follow.
+const SHORT: usize = 3;
 /// The edges that the searches under one rule may visit, beyond the number in the graph.
 const SPARE_VISITS: usize = 1 << 19;
 
@@ -49,7 +51,7 @@ impl Cycle {
     pub fn shape(&self) -> Shape {
         match self.rule().class {
             Class::Uncommitted => Shape::G0,
-            Class::Committed => Shape::G1c,
+            Class::Committed | Class::Monotonic | Class::Atomic | Class::Causal => Shape::G1c,
             Class::Snapshot if self.hops.iter().filter(|hop| hop.kind == Kind::Rw).count() < 2 => {
                 Shape::GSingle
             }
@@ -67,11 +69,7 @@ impl Cycle {
             Shape::GNonadjacent => "G-nonadjacent",
             Shape::G2Item => "G2-item",
         };
-        match self.rule().order {
-            Order::None => shape.to_owned(),
-            Order::Process => format!("{shape}-process"),
-            Order::Realtime => format!("{shape}-realtime"),
-        }
+        format!("{shape}{}", self.rule().order.suffix())
     }
 
     /// Makes a closed walk fit to be told: no transaction twice, and a stretch of one session as one hop.
@@ -105,11 +103,13 @@ fn detour(hops: &[Hop]) -> Option<(usize, usize)> {
         .min_by_key(|&(_, length)| length)
 }
 
-/// The shortest cycle that was found of each name that `level` forbids, the gravest first, each with
+/// The clearest cycle that was found of each name that `level` forbids, the gravest first, each with
 /// the number found. There is at least one if `level` is broken.
-pub(super) fn shortest(graph: &Graph, level: Rule) -> Vec<(Cycle, u64)> {
+///
+/// The clearest is the first to show of those whose `length`, as told, is short; or else the shortest.
+pub(super) fn clearest(graph: &Graph, level: Rule, length: impl Fn(&Cycle) -> usize) -> Vec<(Cycle, u64)> {
     let mut search = Search::new(graph);
-    let mut found: BTreeMap<(Order, Shape), (Cycle, u64)> = BTreeMap::new();
+    let mut found: BTreeMap<(Order, Shape), (Cycle, usize, u64)> = BTreeMap::new();
     let mut broken: Vec<Rule> = Vec::new();
     // A transaction that closes a cycle is not blamed again for the same cycle under a stronger rule.
     let mut blamed: Vec<Option<Rule>> = vec![None; graph.txns as usize];
@@ -117,11 +117,16 @@ pub(super) fn shortest(graph: &Graph, level: Rule) -> Vec<(Cycle, u64)> {
         let Some(knots) = graph.knots(rule) else { continue };
         let mut record = |cycle: Cycle| {
             let name = (rule.order, cycle.shape());
-            let (cycle, count) = match found.remove(&name) {
-                Some((best, count)) if best.cost <= cycle.cost => (best, count),
-                beaten => (cycle, beaten.map_or(0, |(_, count)| count)),
+            let best = match found.remove(&name) {
+                Some((best, told, count)) if told <= SHORT || told <= length(&cycle) => {
+                    (best, told, count + 1)
+                }
+                beaten => {
+                    let told = length(&cycle);
+                    (cycle, told, beaten.map_or(0, |(.., count)| count) + 1)
+                }
             };
-            found.insert(name, (cycle, count + 1));
+            found.insert(name, best);
         };
         let mut tied =
             (0..graph.txns).flat_map(|txn| [start_of(txn), commit_of(txn)]).filter(|&s| knots.tie(s, s));
@@ -154,7 +159,7 @@ pub(super) fn shortest(graph: &Graph, level: Rule) -> Vec<(Cycle, u64)> {
         }
         broken.push(rule);
     }
-    found.into_values().collect()
+    found.into_values().map(|(cycle, _, count)| (cycle, count)).collect()
 }
 
 /// Dijkstra's algorithm, with memory that is reused from one search to the next.

@@ -1,0 +1,151 @@
+//! What the search puts in order, and the part of that order which is known from the start.
+
+use crate::checker::isolation::Datatype;
+use crate::checker::isolation::evidence::Evidence;
+use crate::checker::isolation::levels::{Class, Order, Rule};
+use crate::checker::isolation::replay::Action;
+use crate::checker::isolation::timeline::{Moment, sessions, timeline};
+use crate::checker::isolation::transactions::{NONE, StepId, Transactions, Txn};
+use crate::checker::isolation::versions::AMBIGUOUS;
+use crate::history::Outcome;
+
+/// The start or the commit of a transaction, or both at once, or a moment of real time. They are
+/// numbered in the order of the results, which is the search's first guess.
+pub(super) type Point = u32;
+
+/// That the first point comes before the second.
+pub(super) type Before = (Point, Point);
+
+pub(super) struct Events<'a> {
+    txns: &'a Transactions<'a>,
+    order: Order,
+    /// For each transaction, its start and its commit. Both are `NONE` if it is left out.
+    spans: Vec<(Point, Point)>,
+    /// For each point, its transaction, or `NONE`.
+    owners: Vec<Txn>,
+}
+
+impl<'a> Events<'a> {
+    /// The events, with the edges that hold in every legal order.
+    pub fn new(evidence: &Evidence<'a>, rule: Rule) -> (Self, Vec<Before>) {
+        let txns = evidence.txns;
+        let spans = vec![(NONE, NONE); txns.count() as usize];
+        let mut events = Self { txns, order: rule.order, spans, owners: Vec::new() };
+        let mut edges = events.lay_out(&takes_part(evidence), rule.class);
+        if rule.order == Order::Process {
+            let sessions = sessions(txns).filter(|&(_, txn)| events.has(txn));
+            edges.extend(sessions.map(|(before, txn)| (events.commit(before), events.start(txn))));
+        }
+        for ((id, step), &seen) in (0..).zip(&txns.steps).zip(&evidence.versions.seen) {
+            edges.extend(txns.maker(seen).map(|write| (events.commit(write.txn), events.start(step.txn))));
+            let Some(appends) = evidence.appends() else { continue };
+            let others = |version| {
+                appends.of(version).iter().map(|next| txns.step(next.write).txn).filter(|&it| it != step.txn)
+            };
+            edges.extend(others(id).map(|next| (events.commit(step.txn), events.start(next))));
+            // The search would find these too. Where many appends follow one version, it is left to.
+            if seen != NONE && appends.of(seen).len() == 1 {
+                edges.extend(others(seen).map(|next| (events.start(step.txn), events.commit(next))));
+            }
+        }
+        (events, edges)
+    }
+
+    /// Numbers the points. Returns the edges within transactions, and those of real time if it counts.
+    fn lay_out(&mut self, takes_part: &[bool], class: Class) -> Vec<Before> {
+        let txns = self.txns;
+        let mut edges = Vec::new();
+        // Real time runs through a chain of moments: one for each call that follows a result.
+        let (mut now, mut ended) = (NONE, Vec::new());
+        let mut called_after = vec![NONE; txns.count() as usize];
+        for (moment, txn) in timeline(txns).filter(|&(_, txn)| takes_part[txn as usize]) {
+            let is_call = matches!(moment, Moment::Call);
+            if is_call && !ended.is_empty() {
+                let next = self.add(NONE);
+                edges.extend(ended.drain(..).chain((now != NONE).then_some(now)).map(|point| (point, next)));
+                now = next;
+            }
+            if is_call {
+                called_after[txn as usize] = now;
+                if txns.txn(txn).outcome() == Outcome::Ok {
+                    continue;
+                }
+            }
+            // Nothing is gained by staying open unless a transaction both reads and writes.
+            let has = |is_write| txns.steps_of(txn).any(|id| txns.step(id).is_write == is_write);
+            let start = self.add(txn);
+            let commit =
+                if class == Class::Snapshot && has(true) && has(false) { self.add(txn) } else { start };
+            self.spans[txn as usize] = (start, commit);
+            let own = [(called_after[txn as usize], start), (start, commit)];
+            edges.extend(own.into_iter().filter(|&(from, to)| from != NONE && from != to));
+            if !is_call && self.order == Order::Realtime {
+                ended.push(commit);
+            }
+        }
+        edges
+    }
+
+    fn add(&mut self, owner: Txn) -> Point {
+        self.owners.push(owner);
+        self.owners.len() as Point - 1
+    }
+
+    pub fn count(&self) -> usize {
+        self.owners.len()
+    }
+
+    pub fn has(&self, txn: Txn) -> bool {
+        self.start(txn) != NONE
+    }
+
+    pub fn start(&self, txn: Txn) -> Point {
+        self.spans[txn as usize].0
+    }
+
+    pub fn commit(&self, txn: Txn) -> Point {
+        self.spans[txn as usize].1
+    }
+
+    pub fn owner(&self, point: Point) -> Option<Txn> {
+        Some(self.owners[point as usize]).filter(|&txn| txn != NONE)
+    }
+
+    /// The steps of the transaction that `point` belongs to.
+    pub fn steps_at(&self, point: Point) -> std::ops::Range<StepId> {
+        self.owner(point).map_or(0..0, |txn| self.txns.steps_of(txn))
+    }
+
+    /// Whether the order of the calls settles this by itself. It saves looking for a path.
+    pub fn are_called_in_order(&self, (first, second): Before) -> bool {
+        let (Some(first), Some(second)) = (self.owner(first), self.owner(second)) else { return false };
+        let (first, second) = (self.txns.txn(first), self.txns.txn(second));
+        let counts = match self.order {
+            Order::None => false,
+            Order::Process => first.process() == second.process(),
+            Order::Realtime => true,
+        };
+        counts && first.outcome() == Outcome::Ok && first.return_index() < Some(second.index())
+    }
+
+    pub fn actions(&self, point: Point) -> impl Iterator<Item = Action> {
+        let at = |of: fn(&Self, Txn) -> Point| self.owner(point).filter(|&txn| of(self, txn) == point);
+        at(Self::start).map(Action::Begin).into_iter().chain(at(Self::commit).map(Action::Commit))
+    }
+}
+
+/// Which transactions committed, or timed out and wrote a value that was read. One of the latter that
+/// did not commit needs no case of its own: nothing keeps it from coming last.
+fn takes_part(evidence: &Evidence) -> Vec<bool> {
+    let (txns, versions) = (evidence.txns, &evidence.versions);
+    let mut takes_part = versions.committed.clone();
+    let read = versions.open.iter().map(|slot| txns.step(slot.read)).map(|read| (read.key, read.value));
+    let read: rustc_hash::FxHashSet<_> = read.filter(|_| txns.datatype == Datatype::Register).collect();
+    for (txn, _) in txns.ops().filter(|(_, op)| op.outcome() == Outcome::Info) {
+        takes_part[txn as usize] |= txns.steps_of(txn).any(|write| match txns.datatype {
+            Datatype::List => versions.lists.places[write as usize] == AMBIGUOUS,
+            Datatype::Register => read.contains(&(txns.step(write).key, txns.step(write).value)),
+        });
+    }
+    takes_part
+}
