@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
+use super::{Budget, Exhausted};
 use crate::history::{Error, History, Op, Outcome, Value};
 
 const PAIRS: &str = "with --independent, every value is a pair of a key and a value";
@@ -23,11 +24,34 @@ impl Key<'_> {
 }
 
 /// The ids of the operations on each key; empty if the history has no keys.
+pub type Keys<'h> = Vec<(Key<'h>, Vec<u32>)>;
+
+/// About the most bytes that it takes to split so many operations among so many keys.
+pub fn size(keys: usize, ops: usize) -> u64 {
+    // The table and the lists grow by doubling, and a short list still takes an allocation.
+    const SMALLEST_ALLOCATION: usize = 32;
+    let entry = size_of::<(Key, Vec<u32>)>() + 2 * size_of::<usize>();
+    let ids = if keys == 0 { 0 } else { 2 * ops * size_of::<u32>() };
+    (keys * (2 * entry + SMALLEST_ALLOCATION) + ids) as u64
+}
+
+/// [`split_within`], with no limit on memory.
 pub fn split<'h>(
     history: &'h History,
     independent: bool,
     own_key: impl Fn(Op) -> Result<Option<String>, Error>,
-) -> Result<Vec<(Key<'h>, Vec<u32>)>, Error> {
+) -> Result<Keys<'h>, Error> {
+    let unlimited = Budget::default().with_memory(u64::MAX);
+    Ok(split_within(history, independent, &unlimited, own_key)?.expect("there is no limit to reach"))
+}
+
+/// Splits `history` by key, and stops as soon as the history and its keys outgrow the `budget`.
+pub fn split_within<'h>(
+    history: &'h History,
+    independent: bool,
+    budget: &Budget,
+    own_key: impl Fn(Op) -> Result<Option<String>, Error>,
+) -> Result<Result<Keys<'h>, Exhausted>, Error> {
     let mut parts = IndexMap::<Key, Vec<u32>, FxBuildHasher>::default();
     for op in history.ops() {
         let recorded = match independent.then(|| op.call_value().tuple().or_else(|| op.value().tuple())) {
@@ -45,7 +69,13 @@ pub fn split<'h>(
                 parts.insert(Key::default(), (0..op.id() as u32).collect());
             }
         }
-        parts.entry(key).or_default().push(op.id() as u32);
+        let ids = parts.entry(key).or_default();
+        ids.push(op.id() as u32);
+        if ids.len() == 1
+            && let Err(why) = budget.holds(history.size() + size(parts.len(), op.id()))
+        {
+            return Ok(Err(why));
+        }
     }
     // Operations with no key would be checked apart from the keys that they touched.
     if parts.keys().any(|key| key.recorded.is_some()) {
@@ -56,7 +86,7 @@ pub fn split<'h>(
         }
         parts.retain(|key, _| key.recorded.is_some());
     }
-    Ok(parts.into_iter().collect())
+    Ok(Ok(parts.into_iter().collect()))
 }
 
 /// What `op` was called with, less its key. Some clients record that only with the result.

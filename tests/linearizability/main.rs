@@ -5,6 +5,7 @@ mod models;
 #[path = "../support/simulate.rs"]
 #[expect(dead_code, reason = "it also simulates other models")]
 mod simulate;
+mod witnesses;
 
 use chaos::checker::{Budget, Judgement, Models, Settings};
 use chaos::history::History;

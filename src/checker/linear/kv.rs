@@ -1,7 +1,8 @@
 //! Strings that are read, replaced and appended to.
 
 use super::engine::{Role, Rules};
-use super::parts::{Finding, Object, Part};
+use super::part::{Finding, Object, Part};
+use super::witness::{Describe, decide};
 use crate::history::{Error, Op, Outcome, Value};
 
 pub struct Kv;
@@ -13,18 +14,19 @@ enum Action<'h> {
     Append(&'h [u8]),
 }
 
-/// A string matters only while some `get` starts with it. So a state is a length and the first of the
-/// sorted `seen` to start that way, and all other strings are the one state `None`.
+/// A string matters only if the result of some `get` starts with it. So a state is the index of the first
+/// such result in [`Strings::seen`], and a length. All other strings are the one dead state, `None`.
 type Prefix = Option<(u32, u32)>;
 
 struct Strings<'h> {
+    /// The results of the gets, sorted and without repeats.
     seen: Vec<&'h [u8]>,
     initial: &'h [u8],
 }
 
 impl Object for Kv {
     fn check(&self, part: &Part) -> Result<Finding, Error> {
-        let initial = part.initial.map_or(Some(""), serde_json::Value::as_str);
+        let initial = part.settings.initial.as_ref().map_or(Some(""), serde_json::Value::as_str);
         let initial =
             initial.ok_or_else(|| Error::Settings("for kv, --initial is a JSON string".to_owned()))?;
         let text =
@@ -53,7 +55,7 @@ impl Object for Kv {
                 _ => return Err(op.reject("kv has `get`, `put` and `append`")),
             })
         })?;
-        Ok(part.decide(&strings, &timeline))
+        Ok(decide(part, &strings, &timeline))
     }
 }
 
@@ -92,11 +94,6 @@ impl<'h> Rules for Strings<'h> {
         self.find(self.initial)
     }
 
-    fn show(&self, state: &Prefix) -> Option<String> {
-        let text = serde_json::Value::from(String::from_utf8_lossy(self.text((*state)?)));
-        Some(Value::from_json(&text, &mut Vec::new()).brief())
-    }
-
     #[inline]
     fn step(&self, state: &Prefix, op: &Action) -> Option<Prefix> {
         match *op {
@@ -110,7 +107,7 @@ impl<'h> Rules for Strings<'h> {
         match op {
             Action::Get(_) => Role::Read,
             Action::Put(_) => Role::Overwrite,
-            Action::Append(_) => Role::Total,
+            Action::Append(_) => Role::Unconditional,
         }
     }
 
@@ -121,7 +118,28 @@ impl<'h> Rules for Strings<'h> {
         }
     }
 
-    fn is_dead(&self, state: &Prefix) -> bool {
-        state.is_none()
+    #[inline]
+    fn dead_state(&self) -> Option<Prefix> {
+        Some(None)
+    }
+
+    #[inline]
+    fn may_lead_to(&self, state: &Prefix, read: &Action) -> bool {
+        let (&Some(state), &Action::Get(Some(seen))) = (state, read) else { return false };
+        seen.0 >= state.0 && self.text(seen).starts_with(self.text(state))
+    }
+}
+
+impl Describe for Strings<'_> {
+    fn was(&self) -> &'static str {
+        "the value was"
+    }
+
+    fn show(&self, state: &Prefix, _culprit: &Action) -> Option<String> {
+        Some(serde_json::Value::from(String::from_utf8_lossy(self.text((*state)?))).to_string())
+    }
+
+    fn extends(&self, op: &Action, culprit: &Action) -> bool {
+        matches!(culprit, Action::Get(seen) if op != culprit && self.may_lead_to(seen, op))
     }
 }

@@ -1,10 +1,15 @@
 //! Linearizability: the models, the engine that they share, and their witnesses.
+//!
+//! [`judge`](mod@judge) splits a history into a [`part`] for each key. A model ([`register`](mod@register), [`kv`], [`bank`]
+//! or a user's [`model`]) parses the part, the [`engine`] searches for an order, and [`witness`] explains
+//! why there is none.
 
 mod bank;
 mod engine;
+mod judge;
 mod kv;
 mod model;
-mod parts;
+mod part;
 mod register;
 #[cfg(test)]
 mod tests;
@@ -15,7 +20,8 @@ pub use model::Model;
 use super::{Budget, Checker, Judgement, Models, Settings};
 use crate::history::{Error, History};
 use engine::Pace;
-use parts::{Object, judge};
+use judge::judge;
+use part::Object;
 
 pub(super) fn register(models: &mut Models) {
     add_built_ins(models, Pace::default());

@@ -7,7 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::engine::{Role, Rules};
-use super::parts::{Finding, Object, Part};
+use super::part::{Finding, Object, Part};
+use super::witness::{Describe, decide};
 use crate::checker::keys::argument;
 use crate::history::{Error, Op, Outcome, Value};
 
@@ -124,11 +125,15 @@ impl<M: Model> Object for Custom<M> {
 
     fn check(&self, part: &Part) -> Result<Finding, Error> {
         let model = &self.0;
-        let initial = part.initial.map_or_else(|| Some(model.initial()), |json| model.initial_from(json));
+        let initial = part
+            .settings
+            .initial
+            .as_ref()
+            .map_or_else(|| Some(model.initial()), |json| model.initial_from(json));
         let initial =
             initial.ok_or_else(|| Error::Settings("this model does not take that --initial".to_owned()))?;
         let timeline = part.timeline(|op| {
-            let request = Self::request(op, part.independent)?;
+            let request = Self::request(op, part.settings.independent)?;
             let result = match op.outcome() {
                 Outcome::Ok if op.result_value().is_null() => Some(Value::NULL),
                 Outcome::Ok => Some(part.result(op)?),
@@ -138,7 +143,7 @@ impl<M: Model> Object for Custom<M> {
             let response = result.map(Value::parse).transpose().map_err(|error| op.reject(error))?;
             Ok(Some(Exchange { request, response, recorded: (op.f(), op.call_value(), result) }))
         })?;
-        Ok(part.decide(&Sequential { model, initial }, &timeline))
+        Ok(decide(part, &Sequential { model, initial }, &timeline))
     }
 }
 
@@ -176,10 +181,6 @@ impl<'h, M: Model> Rules for Sequential<'h, M> {
         self.initial.clone()
     }
 
-    fn show(&self, state: &M::State) -> Option<String> {
-        Some(console::truncate_str(&format!("{state:?}"), 200, "...").into_owned())
-    }
-
     fn step(&self, state: &M::State, op: &Self::Op) -> Option<M::State> {
         self.model.step(state, &op.request, op.response.as_ref())
     }
@@ -190,11 +191,21 @@ impl<'h, M: Model> Rules for Sequential<'h, M> {
         } else if self.model.overwrites(&op.request) {
             Role::Overwrite
         } else {
-            Role::Guarded
+            Role::Conditional
         }
     }
 
     fn leaves(&self, op: &Self::Op) -> Option<M::State> {
         self.model.overwrites(&op.request).then(|| self.step(&self.initial, op))?
+    }
+}
+
+impl<M: Model> Describe for Sequential<'_, M> {
+    fn was(&self) -> &'static str {
+        "the state was"
+    }
+
+    fn show(&self, state: &M::State, _culprit: &Self::Op) -> Option<String> {
+        Some(format!("{state:?}"))
     }
 }

@@ -3,12 +3,17 @@
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::engine::{Class, Guidance, Role, Rules, Supply};
-use super::parts::{Finding, Object, Part};
+use super::engine::{Class, Guidance, Role, Rules, Supply, UNLIMITED};
+use super::part::{Finding, Object, Part};
+use super::witness::{Describe, decide};
 use crate::history::{Error, Outcome, Value};
 
 pub struct CasRegister;
 pub struct Mutex;
+
+const READ_OF_NIL: &str = "Knossos lets a read of nil match any value, but chaos takes it to mean that the \
+                           register was empty. If this client reports nil when it has learned nothing, \
+                           record such a read as `fail`.";
 
 /// A value's number. A small integer is its own, so that millions of unique ones need no table.
 type Code = u32;
@@ -24,6 +29,8 @@ struct Change {
 
 struct Register<F> {
     initial: Code,
+    /// See [`Describe`].
+    was: &'static str,
     show: F,
 }
 
@@ -35,11 +42,13 @@ impl Object for CasRegister {
             Some(small @ ..FIRST_LISTED) => small,
             _ => FIRST_LISTED + listed.insert_full(value).0 as Code,
         };
-        let initial = code(part.initial.map_or(Value::NULL, |json| Value::from_json(json, &mut buffer)));
+        let initial = code(
+            part.settings.initial.as_ref().map_or(Value::NULL, |json| Value::from_json(json, &mut buffer)),
+        );
         let timeline = part.timeline(|op| {
             let (needs, leaves) = match op.f() {
                 "read"
-                    if !part.independent
+                    if !part.settings.independent
                         && op.call_value().tuple().is_some_and(|[_, value]| value.is_null()) =>
                 {
                     return Err(op.reject("its call looks like [key, null]; if so, add --independent"));
@@ -56,16 +65,32 @@ impl Object for CasRegister {
             Ok((needs != leaves || op.outcome() == Outcome::Ok).then_some(Change { needs, leaves }))
         })?;
         let show = |code: Code| match code.checked_sub(FIRST_LISTED) {
-            Some(place) => listed[place as usize].brief(),
+            Some(place) => listed[place as usize].to_string(),
             None => code.to_string(),
         };
-        Ok(part.decide(&Register { initial, show }, &timeline))
+        let mut finding = decide(part, &Register { initial, was: "the register was", show }, &timeline);
+        if let Finding::Invalid(anomalies) = &mut finding
+            && part.is_foreign()
+            && let Some(shown) = anomalies[0].first_shown_by()
+            && let Ok(place) = timeline.steps.binary_search_by_key(&shown.index, |step| step.call.into())
+        {
+            let culprit = &timeline.steps[place];
+            let (op, needed) = (part.op(culprit.id), show(culprit.op.needs));
+            let is_first = timeline.returned(timeline.position(culprit.call)).next().is_none();
+            if op.f() == "read" && part.result(op)?.is_null() {
+                anomalies[0].steps.push(READ_OF_NIL.to_owned());
+            } else if is_first && part.settings.initial.is_none() {
+                let hint = format!("If the register starts as {needed}, say so with --initial.");
+                anomalies[0].steps.push(hint);
+            }
+        }
+        Ok(finding)
     }
 }
 
 impl Object for Mutex {
     fn check(&self, part: &Part) -> Result<Finding, Error> {
-        let held = part.initial.map_or(Some(false), serde_json::Value::as_bool);
+        let held = part.settings.initial.as_ref().map_or(Some(false), serde_json::Value::as_bool);
         let held =
             held.ok_or_else(|| Error::Settings("for a mutex, --initial is true (held) or false".to_owned()))?;
         let timeline = part.timeline(|op| match op.f() {
@@ -74,7 +99,21 @@ impl Object for Mutex {
             _ => Err(op.reject("mutex has `acquire` and `release`")),
         })?;
         let show = |code| if code == 0 { "free" } else { "held" }.to_owned();
-        Ok(part.decide(&Register { initial: held.into(), show }, &timeline))
+        Ok(decide(part, &Register { initial: held.into(), was: "the lock was", show }, &timeline))
+    }
+}
+
+impl<F: Fn(Code) -> String> Describe for Register<F> {
+    fn was(&self) -> &'static str {
+        self.was
+    }
+
+    fn show(&self, state: &Code, _culprit: &Change) -> Option<String> {
+        Some((self.show)(*state))
+    }
+
+    fn expects(&self, op: &Change) -> Option<Code> {
+        (op.needs != ANY).then_some(op.needs)
     }
 }
 
@@ -95,10 +134,6 @@ impl<F: Fn(Code) -> String> Rules for Register<F> {
         self.initial
     }
 
-    fn show(&self, state: &Code) -> Option<String> {
-        Some((self.show)(*state))
-    }
-
     #[inline]
     fn step(&self, state: &Code, op: &Change) -> Option<Code> {
         (op.needs == *state || op.needs == ANY).then_some(op.leaves)
@@ -109,7 +144,7 @@ impl<F: Fn(Code) -> String> Rules for Register<F> {
         match op.needs {
             ANY => Role::Overwrite,
             needs if needs == op.leaves => Role::Read,
-            _ => Role::Guarded,
+            _ => Role::Conditional,
         }
     }
 
@@ -142,11 +177,11 @@ impl<F: Fn(Code) -> String> Rules for Register<F> {
         let mut at = 0;
         while let Some(&Link { needs: value, cost, .. }) = links.get(at) {
             for class in supply.tagged(value.into()) {
-                if !supply.tick(1) {
+                if !supply.work(1) {
                     return;
                 }
                 let (needs, left) = (supply.op(class).needs, supply.left(class));
-                let cost = cost + usize::from(left != Supply::<Change>::FREE);
+                let cost = cost + usize::from(left != UNLIMITED);
                 let onward = std::iter::successors(Some(at), |&link| Some(links[link].next))
                     .take_while(|&link| link != 0);
                 let loops = || needs == goal.needs || onward.clone().any(|link| links[link].needs == needs);

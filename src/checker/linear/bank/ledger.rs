@@ -1,18 +1,22 @@
-//! Parses a bank's operations, and finds the reads that are wrong whatever the order.
+//! Parses a bank's operations.
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
+use super::flaws::{Flaw, Flaws};
 use crate::checker::linear::engine::Timeline;
-use crate::checker::linear::parts::Part;
-use crate::checker::linear::witness::deed;
-use crate::checker::{Anomaly, Picture};
+use crate::checker::linear::part::Part;
+use crate::checker::linear::witness::excerpt::{is_long, some_entries};
+use crate::checker::linear::witness::phrases::Named;
 use crate::history::{Error, Op, Outcome, Value};
 
 /// Keeps sums far from overflow.
 const MAX_AMOUNT: i64 = 1 << 48;
 const TRANSFER: &str = "the value of a `transfer` has `from`, `to` and an `amount` from 0 to 2^48";
 const READ: &str = "a `read` returns a map or a list of balances, each an integer up to 2^48";
+const BEFORE: &str = "`before` has a balance for both accounts of the transfer, each an integer up to 2^48";
+/// The most accounts to list in a sentence.
+const MOST_LISTED: usize = 4;
 
 /// Accounts are numbered from 0.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -22,19 +26,31 @@ pub struct Transfer {
     pub amount: i64,
 }
 
+impl Transfer {
+    #[inline]
+    pub fn accounts(self) -> [usize; 2] {
+        [self.from as usize, self.to as usize]
+    }
+}
+
 #[derive(PartialEq, Eq, Hash)]
 pub enum Action {
     /// The number of its row in the ledger.
     Read(u32),
-
-    Transfer(Transfer),
+    /// With the number of its report in the ledger, or [`NO_REPORT`].
+    Transfer(Transfer, u32),
 }
 
+const NO_REPORT: u32 = u32::MAX;
+
+/// The accounts, and the balances that the operations reported.
 pub struct Ledger {
     pub accounts: IndexSet<Account, FxBuildHasher>,
     pub initial: Option<Vec<i64>>,
     /// The balances that each read returned, one row after another.
     rows: Vec<i64>,
+    /// The balances that transfers found in their `from` and `to`, before they moved the money.
+    reports: IndexSet<[i64; 2], FxBuildHasher>,
 }
 
 /// A transfer may name as `"7"` the account that a read names as `7`.
@@ -75,20 +91,9 @@ fn amount(value: Value) -> Option<i64> {
     value.as_i64().filter(|amount| (-MAX_AMOUNT..=MAX_AMOUNT).contains(amount))
 }
 
-/// The first read of each kind that is wrong, with the number of such reads.
-#[derive(Default)]
-struct Flaws<'h>(IndexMap<&'static str, (Op<'h>, String, u64)>);
-
-impl<'h> Flaws<'h> {
-    #[cold]
-    fn add(&mut self, name: &'static str, read: Op<'h>, clause: impl FnOnce() -> String) {
-        self.0.entry(name).or_insert_with(|| (read, clause(), 0)).2 += 1;
-    }
-}
-
 impl Ledger {
-    /// The timeline lacks the reads that do not have exactly the bank's accounts.
-    pub fn read(part: &Part) -> Result<(Self, Timeline<Action>, Vec<Anomaly>), Error> {
+    /// A read that does not have exactly the bank's accounts is a flaw, and is left out of the timeline.
+    pub fn read<'h>(part: &Part<'h>) -> Result<(Self, Timeline<Action>, Flaws<'h>), Error> {
         let mut ledger = Self::open(part)?;
         let mut flaws = Flaws::default();
 
@@ -105,7 +110,10 @@ impl Ledger {
             "transfer" => {
                 let (from, to, amount) = transfer(part, op)?;
                 match ledger.number(&from).zip(ledger.number(&to)) {
-                    Some((from, to)) => Ok(Some(Action::Transfer(Transfer { from, to, amount }))),
+                    Some((from, to)) => {
+                        let transfer = Transfer { from, to, amount };
+                        Ok(Some(Action::Transfer(transfer, ledger.add_report(op, transfer)?)))
+                    }
                     None if op.outcome() == Outcome::Ok => {
                         Err(op.reject("it names an account that the initial balances lack"))
                     }
@@ -114,25 +122,18 @@ impl Ledger {
             }
             _ => Err(op.reject("a bank has `read` and `transfer`")),
         })?;
-        ledger.check_rows(part, &timeline, &mut flaws);
-        let anomalies = flaws.0.into_iter().map(|(name, (read, clause, count))| {
-            let picture = Picture::Timeline { culprit: read.index(), legal: Vec::new() };
-            let before = timeline.returned(timeline.position(read.index() as u32));
-            let before = before.map(|step| part.op(step.id)).find(|op| op.f() == "read");
-            let summary = format!("{}, {clause}.", deed(read));
-            Anomaly {
-                count,
-                ..Anomaly::new(part.history, name, summary, before.into_iter().chain([read]), picture)
-            }
-        });
-        let anomalies = anomalies.collect();
-        Ok((ledger, timeline, anomalies))
+        Ok((ledger, timeline, flaws))
     }
 
     /// The accounts are those of the initial balances, or else of the first read and the transfers.
     fn open(part: &Part) -> Result<Self, Error> {
-        let mut ledger = Self { accounts: IndexSet::default(), initial: None, rows: Vec::new() };
-        if let Some(json) = part.initial {
+        let mut ledger = Self {
+            accounts: IndexSet::default(),
+            initial: None,
+            rows: Vec::new(),
+            reports: IndexSet::default(),
+        };
+        if let Some(json) = &part.settings.initial {
             let mut buffer = Vec::new();
             let balances = by_account(Value::from_json(json, &mut buffer)).and_then(|balances| {
                 balances
@@ -148,8 +149,7 @@ impl Ledger {
                 Some(balances.filter(|balances: &Vec<_>| !balances.is_empty()).ok_or_else(expected)?);
             return Ok(ledger);
         }
-        let succeeded = |f| part.ops().filter(move |op| op.outcome() == Outcome::Ok && op.f() == f);
-        for read in succeeded("read") {
+        for read in part.ops().filter(|op| op.outcome() == Outcome::Ok && op.f() == "read") {
             ledger
                 .accounts
                 .extend(by_account(part.result(read)?).into_iter().flatten().map(|(account, _)| account));
@@ -157,7 +157,10 @@ impl Ledger {
                 break;
             }
         }
-        for op in succeeded("transfer") {
+        // With no read to go by, an account that only a timed-out transfer names may exist too.
+        let has_read = !ledger.accounts.is_empty();
+        let counts = |op: &Op| op.outcome() == Outcome::Ok || op.outcome() == Outcome::Info && !has_read;
+        for op in part.ops().filter(|op| op.f() == "transfer" && counts(op)) {
             let (from, to, _) = transfer(part, op)?;
             for account in [from, to] {
                 if ledger.number(&account).is_none() {
@@ -183,11 +186,68 @@ impl Ledger {
         &self.rows[row as usize * self.accounts.len()..][..self.accounts.len()]
     }
 
-    /// Balances as a read would show them.
-    pub fn show(&self, balances: &[i64]) -> String {
-        let map =
-            self.accounts.iter().zip(balances).map(|(account, balance)| (account.to_string(), *balance));
-        Value::from_json(&map.collect(), &mut Vec::new()).brief()
+    pub fn has_reports(&self) -> bool {
+        !self.reports.is_empty()
+    }
+
+    /// The two accounts of a transfer with the balances that it found in them, if it says.
+    #[inline]
+    pub fn report(&self, op: &Action) -> Option<[(usize, i64); 2]> {
+        let Action::Transfer(transfer, report) = *op else { return None };
+        let ([from, to], found) = (transfer.accounts(), self.reports.get_index(report as usize)?);
+        Some([(from, found[0]), (to, found[1])])
+    }
+
+    /// Numbers by account, as JSON. If that is long, it has only the accounts that `matter`.
+    pub fn show(
+        &self,
+        numbers: impl Iterator<Item = (usize, i64)>,
+        matter: impl Fn(usize) -> bool,
+    ) -> String {
+        let entry = |(account, number): (usize, i64)| {
+            (account, format!("{}:{number}", serde_json::Value::from(self.accounts[account].to_string())))
+        };
+        let (accounts, entries): (Vec<_>, Vec<_>) = numbers.map(entry).unzip();
+        let whole = format!("{{{}}}", entries.join(","));
+        if !is_long(&whole) || accounts.iter().all(|&account| matter(account)) {
+            return whole;
+        }
+        some_entries(entries.iter().zip(accounts).filter(|&(_, account)| matter(account)).map(|(it, _)| it))
+    }
+
+    /// A `read` of these `balances`, for a sentence about the accounts that `matter`.
+    pub fn name_read<'h>(&self, read: Op<'h>, balances: &[i64], matter: impl Fn(usize) -> bool) -> Named<'h> {
+        let named = Named::from(read);
+        if !is_long(&named.value) || (0..balances.len()).all(&matter) {
+            return named;
+        }
+        Named { value: self.show(balances.iter().copied().enumerate(), matter), ..named }
+    }
+
+    /// "account 0 went up and account 3 went down": what is to `say` of the first few accounts that `matter`.
+    pub fn list(&self, matter: impl Fn(usize) -> bool, say: impl Fn(usize) -> String) -> String {
+        let mut accounts = (0..self.accounts.len()).filter(|&account| matter(account));
+        let clause = |account| format!("account {} {}", self.accounts[account], say(account));
+        let mut clauses: Vec<_> = accounts.by_ref().take(MOST_LISTED).map(clause).collect();
+        clauses.extend(
+            Some(accounts.count()).filter(|&more| more > 0).map(|more| format!("so on for {more} more")),
+        );
+        let last = clauses.pop().unwrap_or_default();
+        if clauses.is_empty() { last } else { format!("{} and {last}", clauses.join(", ")) }
+    }
+
+    /// Keeps what a transfer that succeeded says that it found, and returns the number of that report.
+    #[inline]
+    fn add_report(&mut self, op: Op, transfer: Transfer) -> Result<u32, Error> {
+        let Some(before) = op.field("before").filter(|_| op.outcome() == Outcome::Ok) else {
+            return Ok(NO_REPORT);
+        };
+        let found = |number: usize| {
+            let balance = by_account(before).and_then(|mut all| all.find(|it| it.0 == self.accounts[number]));
+            balance.and_then(|(_, balance)| amount(balance)).ok_or_else(|| op.reject(BEFORE))
+        };
+        let [from, to] = transfer.accounts().map(found);
+        Ok(self.reports.insert_full([from?, to?]).0 as u32)
     }
 
     /// Adds the row of a read, unless its accounts are wrong.
@@ -205,49 +265,39 @@ impl Ledger {
         }
         if let Some(missing) = self.rows[start..].iter().position(|&balance| balance == ABSENT) {
             flaws.add("missing-account", read, || {
-                format!("which has no balance for account {}", self.accounts[missing])
+                Flaw::new(read, format!("which has no balance for account {}", self.accounts[missing]))
             });
         } else if let Some(account) = extra {
-            flaws.add("unexpected-account", read, || format!("in which account {account} is one too many"));
+            flaws.add("unexpected-account", read, || {
+                Flaw::new(
+                    read,
+                    format!("which has an account {account} that the bank lacks, or has it twice"),
+                )
+            });
         } else if self.accounts.is_empty() {
-            flaws.add("missing-account", read, || "which has no accounts".to_owned());
+            flaws.add("missing-account", read, || Flaw::new(read, "which has no accounts".to_owned()));
         } else {
             return Ok(true);
         }
         self.rows.truncate(start);
         Ok(false)
     }
-
-    fn check_rows<'h>(&self, part: &Part<'h>, timeline: &Timeline<Action>, flaws: &mut Flaws<'h>) {
-        let reads = timeline.steps.iter().filter_map(|step| Some((step.id, self.row(step.op.row()?))));
-        let sum = |row: &[i64]| row.iter().map(|&balance| i128::from(balance)).sum::<i128>();
-        // With no initial balances, the right total is the one that most reads have.
-        let total = self.initial.as_deref().map(sum).unwrap_or_else(|| {
-            let mut votes = IndexMap::<i128, u64, FxBuildHasher>::default();
-            reads.clone().for_each(|(_, row)| *votes.entry(sum(row)).or_default() += 1);
-            votes.into_iter().rev().max_by_key(|(_, votes)| *votes).map_or(0, |(total, _)| total)
-        });
-        for (id, row) in reads {
-            if sum(row) != total {
-                flaws.add("wrong-total", part.op(id), || {
-                    format!("which adds up to {}, not {total}", sum(row))
-                });
-            }
-            if let Some(account) = row.iter().position(|&balance| balance < 0) {
-                flaws.add("negative-balance", part.op(id), || {
-                    format!("in which account {} is overdrawn", self.accounts[account])
-                });
-            }
-        }
-    }
 }
 
 impl Action {
+    /// Panics for a read. Of the operations that time out, only transfers are kept.
+    #[inline]
+    pub fn transfer(&self) -> Transfer {
+        let Self::Transfer(transfer, _) = *self else { unreachable!("a read is not a transfer") };
+        transfer
+    }
+
+    /// The row of a read.
     #[inline]
     pub fn row(&self) -> Option<u32> {
         match *self {
             Self::Read(row) => Some(row),
-            Self::Transfer(_) => None,
+            Self::Transfer(..) => None,
         }
     }
 }

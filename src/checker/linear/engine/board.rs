@@ -1,4 +1,5 @@
-use super::{Role, Step};
+use super::role::Role;
+use super::timeline::Step;
 
 /// An operation that has been called and has not returned.
 pub struct Open<'t, O> {
@@ -9,7 +10,7 @@ pub struct Open<'t, O> {
     pub role: Role,
 }
 
-/// The open operations.
+/// The open operations. The first is the next to return, and at its return it is *due*.
 pub struct Board<'t, O> {
     /// In the order in which they will return.
     pub open: Vec<Open<'t, O>>,

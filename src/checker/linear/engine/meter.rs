@@ -4,9 +4,13 @@ use std::hash::{Hash, Hasher};
 use crate::checker::{Budget, Exhausted};
 
 /// Steps of work between two looks at the clock.
-const STRIDE: u64 = 1 << 13;
+const WORK_BETWEEN_LOOKS: u64 = 1 << 13;
 
-/// Counts the work and the memory of one search, against the budget and against a ration of work.
+/// Counts the work and the memory of one search.
+///
+/// The user's budget ends the search for good. An allowance of work only ends one attempt, so that
+/// another kind gets its turn. Work is counted in steps and not in time, so a search is repeatable.
+#[derive(Clone)]
 pub struct Meter<'b> {
     budget: &'b Budget,
     /// The bytes that are taken outside this search, and how many searches run at once.
@@ -14,7 +18,7 @@ pub struct Meter<'b> {
     searches: u64,
     held: Cell<u64>,
     work: Cell<u64>,
-    ration_ends: Cell<u64>,
+    allowed_until: Cell<u64>,
     next_look: Cell<u64>,
     exhausted: Cell<Option<Exhausted>>,
 }
@@ -27,30 +31,30 @@ impl<'b> Meter<'b> {
             searches: searches as u64,
             held: Cell::new(0),
             work: Cell::new(0),
-            ration_ends: Cell::new(u64::MAX),
+            allowed_until: Cell::new(u64::MAX),
             next_look: Cell::new(0),
             exhausted: Cell::new(None),
         }
     }
 
-    /// From now on, [`Meter::tick`] allows this much work.
+    /// From now on, [`Meter::work`] allows this much work.
     #[inline]
-    pub fn ration(&self, work: u64) {
-        self.ration_ends.set(self.work.get().saturating_add(work));
+    pub fn allow_work(&self, work: u64) {
+        self.allowed_until.set(self.work.get().saturating_add(work));
     }
 
     /// Counts `work`, and says whether to go on.
     #[inline]
-    pub fn tick(&self, work: u64) -> bool {
+    pub fn work(&self, work: u64) -> bool {
         self.work.set(self.work.get() + work);
         if self.work.get() >= self.next_look.get() && !self.look() {
             return false;
         }
-        self.work.get() <= self.ration_ends.get()
+        self.work.get() <= self.allowed_until.get()
     }
 
     /// Sets the bytes that the search holds now.
-    pub fn hold(&self, bytes: usize) {
+    pub fn set_memory(&self, bytes: usize) {
         self.held.set(bytes as u64);
         self.look();
     }
@@ -60,13 +64,14 @@ impl<'b> Meter<'b> {
         self.exhausted.get().map_or(Ok(()), Err)
     }
 
+    /// Asks the budget, and says whether to go on.
     #[cold]
     fn look(&self) -> bool {
         let allowed = self
             .within_budget()
             .and_then(|()| self.budget.allows(self.outside + self.held.get() * self.searches));
         self.exhausted.set(allowed.err());
-        self.next_look.set(if allowed.is_ok() { self.work.get() + STRIDE } else { 0 });
+        self.next_look.set(if allowed.is_ok() { self.work.get() + WORK_BETWEEN_LOOKS } else { 0 });
         allowed.is_ok()
     }
 }

@@ -1,52 +1,40 @@
 use std::hash::Hash;
 
-use super::{Class, Supply};
+use super::pool::Class;
+use super::role::Role;
+use super::supply::Supply;
 
-/// What the engine may assume of an operation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// Never changes the state.
-    Read,
-    /// Is legal in every state, and leaves the same state whatever it found.
-    Overwrite,
-    /// Is legal in every state.
-    Total,
-    /// Nothing.
-    Guarded,
-}
-
-/// What [`Rules::guide`] is good for.
+/// How far [`Rules::guide`] can be trusted.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Guidance {
-    /// Nothing: the engine tries every timed-out operation.
+    /// The model has no guide, so the engine tries every timed-out operation.
     None,
-    /// It can miss an order, so it cannot refute.
+    /// The guide can miss an order, so it helps to find one but cannot prove that there is none.
     Partial,
     /// If there is an order, there is one that spends only chains that it offers.
     Complete,
 }
 
-/// A model as the engine sees it. All that follows `step` only makes the search faster.
+/// A model as the engine sees it. `initial` and `step` define it, and the rest only make the search faster.
 pub trait Rules: Sized {
     type State: Clone + Eq + Hash;
     /// A call with its result. Equal ones are interchangeable.
     type Op: Eq + Hash;
 
-    /// How many more timed-out operations than the thriftiest a configuration may spend at first.
+    /// How many more timed-out operations than the cheapest configuration another may spend, at first.
     const SLACK: usize = 0;
-    /// Whether to use timed-out operations over and over reaches only a few states.
+    /// Whether a relaxed sweep may spend a timed-out operation many times. That is of use only if it
+    /// reaches few states: so for a register, but not for a bank.
     const REUSABLE: bool = true;
 
     fn initial(&self) -> Self::State;
-
-    /// `None` if the state cannot be shown.
-    fn show(&self, state: &Self::State) -> Option<String>;
 
     /// The state after `op`, or `None` if it is not legal in `state`.
     fn step(&self, state: &Self::State, op: &Self::Op) -> Option<Self::State>;
 
     fn role(&self, op: &Self::Op) -> Role;
 
+    /// Whether `op` is legal in `state`.
     #[inline]
     fn allows(&self, state: &Self::State, op: &Self::Op) -> bool {
         self.step(state, op).is_some()
@@ -55,11 +43,17 @@ pub trait Rules: Sized {
     /// The state after `op`, if the operation alone tells.
     fn leaves(&self, op: &Self::Op) -> Option<Self::State>;
 
-    /// Whether no operation can observe anything from `state` on, until an overwrite. Only for models
-    /// with no guarded operation.
+    /// The one state that stands for all *dead* ones, from which no read can follow until an overwrite.
+    /// Only a model with no conditional operation may have one.
     #[inline]
-    fn is_dead(&self, _state: &Self::State) -> bool {
-        false
+    fn dead_state(&self) -> Option<Self::State> {
+        None
+    }
+
+    /// False only if no series of unconditional operations leads from `state` to one that allows `read`.
+    #[inline]
+    fn may_lead_to(&self, _state: &Self::State, _read: &Self::Op) -> bool {
+        true
     }
 
     /// Whether `state` stands for any state at all. It allows no read, but [`Rules::step`] of a read
@@ -80,8 +74,8 @@ pub trait Rules: Sized {
         false
     }
 
-    /// Rules that allow all that these do, and whose guidance is complete.
-    fn lenient(&self) -> Option<Self> {
+    /// Rules for the relaxed sweeps: they allow all that these do, and their guidance is complete.
+    fn relaxed(&self) -> Option<Self> {
         None
     }
 

@@ -1,74 +1,39 @@
-//! One walk over the events, carrying the configurations that could hold.
+//! One pass over the calls and returns, carrying the configurations that could hold.
 
 use std::cell::Cell;
+use std::cmp::Reverse;
 
 use super::board::Board;
-use super::config::{Config, Slots};
+use super::config::Config;
 use super::expand::{Expansion, Scratch};
-use super::meter::weight;
+use super::meter::{Meter, weight};
+use super::mode::Mode;
 use super::pool::{Committed, Pool};
+use super::role::Role;
+use super::rules::Rules;
 use super::shortcut::Shortcut;
-use super::{Meter, Role, Rules, Step, Timeline};
+use super::slots::Slots;
+use super::timeline::{Step, Timeline};
 use crate::checker::Exhausted;
 
-/// What a sweep leaves out, so that it may miss an order, and what it lets in, so that it may invent one.
-#[derive(Clone)]
-pub struct Mode {
-    /// The most configurations to keep.
-    pub width: usize,
-    /// The work allowed for one return; `None` leaves the meter's ration alone.
-    pub ration: Option<u64>,
-    /// How many timed-out operations a configuration may spend beyond the thriftiest: by choice, and
-    /// when there is no other way on.
-    pub slack: usize,
-    pub reach: usize,
-    /// Of two configurations that differ only in what they spent, keep the one that spent fewer.
-    pub by_cost: bool,
-    /// Spend only what [`Rules::guide`] offers.
-    pub guided: bool,
-    /// Assume nothing of operations that write.
-    pub plain: bool,
-    /// More equal timed-out operations than this can be used over and over.
-    pub counted: usize,
-    /// Ignore the reads that were called before this.
-    pub reads_from: u32,
-    /// Ignore every read but the one with this id.
-    pub focus: Option<u32>,
-}
-
-impl Mode {
-    /// Neither misses nor invents an order.
-    pub const EXACT: Self = Self {
-        width: usize::MAX,
-        ration: None,
-        slack: usize::MAX / 2,
-        reach: usize::MAX / 2,
-        by_cost: false,
-        guided: false,
-        plain: false,
-        counted: usize::MAX,
-        reads_from: 0,
-        focus: None,
-    };
-
-    #[inline]
-    pub fn role(&self, role: Role) -> Role {
-        if self.plain && role != Role::Read { Role::Guarded } else { role }
-    }
-}
+/// When the beam is narrowed, one timed-out operation spent weighs as much as this many left to place.
+const COST_OF_SPENDING: usize = 4;
+/// How many calls and returns a sweep looks ahead for the next overwrite, before it does without.
+const LOOK_AHEAD: usize = 512;
 
 /// Where a sweep is, and all that it needs to go on from there.
 #[derive(Clone)]
 pub struct Frontier<S> {
-    /// The number of events behind it.
+    /// The number of endpoints behind it.
     pub position: usize,
     pub configs: Vec<Config<S>>,
     /// The length of the sweep's [`Committed`].
     pub committed: usize,
-    /// No configuration has been lost, so to run dry is a proof.
+    /// No configuration has been lost, so if none gets past a return, there is no order.
     pub complete: bool,
 }
 
+/// A pass in progress. It *runs dry* at a return that none of its configurations gets past.
 pub struct Sweep<'s, R: Rules> {
     rules: &'s R,
     timeline: &'s Timeline<R::Op>,
@@ -81,6 +46,8 @@ pub struct Sweep<'s, R: Rules> {
     board: Board<'s, R::Op>,
     committed: Committed,
     scratch: Scratch<'s, R>,
+    /// See [`Sweep::find_coming_reads`].
+    coming_reads: Vec<&'s R::Op>,
 }
 
 impl<'s, R: Rules> Sweep<'s, R> {
@@ -94,17 +61,31 @@ impl<'s, R: Rules> Sweep<'s, R> {
         let start = Config {
             state: rules.initial(),
             done: Slots::new(timeline.slots),
-            overwritten: 0,
+            last_overwrite: 0,
             optional_before: 0,
             spent: Vec::new(),
         };
         let frontier = Frontier { position: 0, configs: vec![start], committed: 0, complete: true };
         let (board, committed, scratch) =
             (Board::new(timeline.slots), Committed::default(), Scratch::default());
-        Self { rules, timeline, pool, meter, mode, frontier, stored: 0, board, committed, scratch }
+        let coming_reads = Vec::new();
+        Self {
+            rules,
+            timeline,
+            pool,
+            meter,
+            mode,
+            frontier,
+            stored: 0,
+            board,
+            committed,
+            scratch,
+            coming_reads,
+        }
     }
 
-    /// Starts at the call of `anchor` in the state that it leaves, as if all before were forgotten.
+    /// Starts at the call of `anchor`, in the `state` that it leaves. The operations that overlap it may
+    /// have come before it, so their reads are ignored and their writes are optional.
     pub fn start_at(&mut self, anchor: &Step<R::Op>, state: R::State) {
         self.mode.reads_from = anchor.ret;
         self.frontier.configs[0].optional_before = anchor.ret;
@@ -138,20 +119,20 @@ impl<'s, R: Rules> Sweep<'s, R> {
     #[inline]
     fn open(&mut self, step: &'s Step<R::Op>) -> bool {
         let role = self.mode.role(self.rules.role(&step.op));
-        let ignored = step.call < self.mode.reads_from || self.mode.focus.is_some_and(|id| id != step.id);
+        let ignored = step.call < self.mode.reads_from || self.mode.only_read.is_some_and(|id| id != step.id);
         if role != Role::Read || !ignored {
             self.board.add(step, role);
         }
         role == Role::Read && !ignored
     }
 
-    /// Walks until `end` events are behind it. If it runs dry it stops before that return, and gives
+    /// Walks until `end` endpoints are behind it. If it runs dry it stops before that return, and gives
     /// false. So does a sweep of unlimited width that loses a configuration, as it is then of no use.
     pub fn advance(&mut self, end: usize) -> Result<bool, Exhausted> {
         while self.frontier.position < end {
-            let event = self.timeline.events[self.frontier.position];
-            let step = &self.timeline.steps[event.step()];
-            if !event.is_return() {
+            let endpoint = self.timeline.endpoints[self.frontier.position];
+            let step = &self.timeline.steps[endpoint.step()];
+            if !endpoint.is_return() {
                 if self.open(step) {
                     for config in &mut self.frontier.configs {
                         config.done.set(step.slot, self.rules.allows(&config.state, &step.op));
@@ -160,7 +141,7 @@ impl<'s, R: Rules> Sweep<'s, R> {
             } else if self.board.open.first().is_some_and(|due| due.ret == step.ret) {
                 if self.frontier.configs.iter().all(|config| config.done.has(step.slot)) {
                     self.frontier.configs.iter_mut().for_each(|config| config.done.set(step.slot, false));
-                } else if !self.settle()? {
+                } else if !self.include_due()? {
                     return Ok(false);
                 }
                 self.board.open.remove(0);
@@ -171,12 +152,14 @@ impl<'s, R: Rules> Sweep<'s, R> {
     }
 
     /// Replaces the configurations by those that include the due operation, if there are any.
-    fn settle(&mut self) -> Result<bool, Exhausted> {
+    fn include_due(&mut self) -> Result<bool, Exhausted> {
+        let sees_ahead = self.mode.look_ahead && self.find_coming_reads();
         let Frontier { configs, complete, .. } = &mut self.frontier;
         let least = configs.iter().map(|config| config.spent.len()).min().unwrap_or(0);
-        for allowance in self.mode.slack.. {
-            if let Some(work) = self.mode.ration {
-                self.meter.ration(work);
+        // The slack is raised only while the lack of it is what stops every configuration.
+        for slack in self.mode.slack.. {
+            if let Some(work) = self.mode.work_per_return {
+                self.meter.allow_work(work);
             }
             let expansion = Expansion {
                 rules: self.rules,
@@ -188,19 +171,20 @@ impl<'s, R: Rules> Sweep<'s, R> {
                 frontier: configs,
                 due: &self.board.open[0],
                 stored: self.stored,
-                ceiling: least + allowance,
-                hit_ceiling: Cell::new(false),
+                coming_reads: sees_ahead.then_some(&self.coming_reads),
+                max_spent: least + slack,
+                hit_max_spent: Cell::new(false),
                 missed: Cell::new(false),
             };
             expansion.run(&mut self.scratch);
             self.meter.within_budget()?;
-            let (hit_ceiling, missed) = (expansion.hit_ceiling.get(), expansion.missed.get());
-            if !self.scratch.results.items().is_empty() || !hit_ceiling || allowance >= self.mode.reach {
-                *complete &= !(hit_ceiling || missed);
+            let (hit_max_spent, missed) = (expansion.hit_max_spent.get(), expansion.missed.get());
+            if !self.scratch.results.items().is_empty() || !hit_max_spent || slack >= self.mode.max_slack {
+                *complete &= !(hit_max_spent || missed);
                 break;
             }
         }
-        if self.scratch.results.items().is_empty() || !*complete && self.mode.width == usize::MAX {
+        if self.scratch.results.items().is_empty() || !*complete && !self.mode.is_beam() {
             return Ok(false);
         }
         configs.clear();
@@ -214,20 +198,43 @@ impl<'s, R: Rules> Sweep<'s, R> {
         Ok(true)
     }
 
-    /// Keeps the most promising: those that spent least, and have least left that is hard to place.
+    /// Lists the reads that are yet to be called and could see the present state, or what is built on
+    /// it. They end at the first return of an overwrite that is also yet to be called. False if that
+    /// is not in sight.
+    fn find_coming_reads(&mut self) -> bool {
+        self.coming_reads.clear();
+        // An overwrite that is optional may never replace the state.
+        let now = self.board.open[0].ret.max(self.mode.reads_from);
+        let ahead = &self.timeline.endpoints[self.frontier.position..];
+        for endpoint in ahead.iter().take(LOOK_AHEAD) {
+            let step = &self.timeline.steps[endpoint.step()];
+            match (self.rules.role(&step.op), endpoint.is_return()) {
+                (Role::Read, false) => self.coming_reads.push(&step.op),
+                (Role::Overwrite, true) if step.call > now => return true,
+                _ => {}
+            }
+        }
+        ahead.len() <= LOOK_AHEAD
+    }
+
+    /// Keeps the most promising configurations: those that spent least, and have placed the most of the
+    /// open operations that need a certain state.
     fn narrow(&mut self) {
         Shortcut::NarrowedBeam.reached();
-        let hard =
-            || self.board.open[1..].iter().filter(|open| matches!(open.role, Role::Read | Role::Guarded));
+        let needs_a_state =
+            self.board.open[1..].iter().filter(|open| matches!(open.role, Role::Read | Role::Conditional));
         self.frontier.configs.sort_by_cached_key(|config| {
-            let left = hard().filter(|open| !config.done.has(open.slot));
-            let handy = left.clone().filter(|open| self.rules.is_guided(open.op)).count();
-            (4 * config.spent.len() + left.count() - handy, std::cmp::Reverse((config.overwritten, handy)))
+            let left = needs_a_state.clone().filter(|open| !config.done.has(open.slot));
+            // The guide can add these whenever they are needed, so to have them left is an advantage.
+            let guided = left.clone().filter(|open| self.rules.is_guided(open.op)).count();
+            let cost = COST_OF_SPENDING * config.spent.len() + left.count() - guided;
+            (cost, Reverse((config.last_overwrite, guided)))
         });
         self.frontier.configs.truncate(self.mode.width);
         self.frontier.complete = false;
     }
 
+    /// Moves what every configuration has spent out of them, to keep them small.
     fn commit(&mut self) {
         let configs = &mut self.frontier.configs;
         for class in configs[0].spent.clone() {
@@ -241,7 +248,7 @@ impl<'s, R: Rules> Sweep<'s, R> {
         self.frontier.committed = self.committed.len();
     }
 
-    /// After running dry: some states in which the due operation could have taken effect.
+    /// After running dry: some of the states that the due operation could have met, at the least cost.
     pub fn last_states(&self, most: usize) -> Vec<R::State> {
         let least = self.scratch.states().map(|(_, cost)| cost).min();
         let mut states = Vec::new();

@@ -3,7 +3,7 @@ use std::collections::BinaryHeap;
 
 use crate::history::{Op, Outcome};
 
-/// An operation, with the indexes of its call and its return as its times.
+/// An operation as a model parsed it. Its times are the indexes of its call and its return in the history.
 pub struct Step<O> {
     pub op: O,
     /// Its [`Op::id`].
@@ -17,9 +17,20 @@ pub struct Step<O> {
 
 /// The call or the return of one of [`Timeline::steps`].
 #[derive(Clone, Copy)]
-pub struct Event(u32);
+pub struct Endpoint(u32);
 
-impl Event {
+impl Endpoint {
+    #[inline]
+    fn call(step: u32) -> Self {
+        Self(step << 1)
+    }
+
+    #[inline]
+    fn ret(step: u32) -> Self {
+        Self(step << 1 | 1)
+    }
+
+    /// The index of its step.
     #[inline]
     pub fn step(self) -> usize {
         (self.0 >> 1) as usize
@@ -35,9 +46,10 @@ impl Event {
 pub struct Timeline<O> {
     /// Those that succeeded, in the order of their calls.
     pub steps: Vec<Step<O>>,
+    /// Those that may or may not have happened, in the same order.
     pub timed_out: Vec<Step<O>>,
     /// The calls and returns of `steps`, in order.
-    pub events: Vec<Event>,
+    pub endpoints: Vec<Endpoint>,
     /// The most steps that are open at once.
     pub slots: usize,
 }
@@ -48,9 +60,9 @@ impl<O> Timeline<O> {
         ops: impl ExactSizeIterator<Item = Op<'h>>,
         mut parse: impl FnMut(Op<'h>) -> Result<Option<O>, E>,
     ) -> Result<Self, E> {
-        let (mut steps, mut events) = (Vec::with_capacity(ops.len()), Vec::with_capacity(2 * ops.len()));
+        let (mut steps, mut endpoints) = (Vec::with_capacity(ops.len()), Vec::with_capacity(2 * ops.len()));
         let (mut timed_out, mut free_slots) = (Vec::new(), Vec::new());
-        // The time of each open step's return, and below it the step's number.
+        // For each open step, the time of its return in the high half and its index in the low half.
         let mut open = BinaryHeap::<Reverse<u64>>::new();
         let mut slots = 0;
         for recorded in ops {
@@ -63,48 +75,51 @@ impl<O> Timeline<O> {
                         open.pop();
                         let returned: &Step<O> = &steps[first as u32 as usize];
                         free_slots.push(returned.slot);
-                        events.push(Event((first as u32) << 1 | 1));
+                        endpoints.push(Endpoint::ret(first as u32));
                     }
                     let slot = free_slots.pop().unwrap_or(slots);
                     slots = slots.max(slot + 1);
                     open.push(Reverse(ret << 32 | steps.len() as u64));
-                    events.push(Event((steps.len() as u32) << 1));
+                    endpoints.push(Endpoint::call(steps.len() as u32));
                     steps.push(Step { op, id, call, ret: ret as u32, slot });
                 }
                 (Outcome::Fail, _) => {}
                 _ => timed_out.push(Step { op, id, call, ret: u32::MAX, slot: 0 }),
             }
         }
-        events.extend(std::iter::from_fn(|| open.pop()).map(|first| Event((first.0 as u32) << 1 | 1)));
-        Ok(Self { steps, timed_out, events, slots: slots as usize })
+        endpoints.extend(std::iter::from_fn(|| open.pop()).map(|first| Endpoint::ret(first.0 as u32)));
+        Ok(Self { steps, timed_out, endpoints, slots: slots as usize })
     }
 
     /// The bytes that a timeline takes for each operation.
-    pub const BYTES_PER_OP: usize = size_of::<Step<O>>() + 2 * size_of::<Event>();
+    pub const BYTES_PER_OP: usize = size_of::<Step<O>>() + 2 * size_of::<Endpoint>();
 
-    /// The number of events before `time`.
+    /// The number of endpoints before `time`.
     pub fn position(&self, time: u32) -> usize {
-        self.events.partition_point(|event| {
-            let step = &self.steps[event.step()];
-            (if event.is_return() { step.ret } else { step.call }) < time
+        self.endpoints.partition_point(|endpoint| {
+            let step = &self.steps[endpoint.step()];
+            (if endpoint.is_return() { step.ret } else { step.call }) < time
         })
     }
 
-    /// The steps that are open after the first `position` events.
+    /// The steps that are open after the first `position` endpoints.
     pub fn open_at(&self, position: usize) -> impl Iterator<Item = &Step<O>> {
-        let ahead = self.events[position..].iter();
-        let called =
-            ahead.clone().find(|event| !event.is_return()).map_or(self.steps.len(), |event| event.step());
-        let returns = ahead.filter(move |event| event.is_return() && event.step() < called);
-        returns.take(called - (position - called)).map(|event| &self.steps[event.step()])
+        let ahead = self.endpoints[position..].iter();
+        let called = ahead
+            .clone()
+            .find(|endpoint| !endpoint.is_return())
+            .map_or(self.steps.len(), |endpoint| endpoint.step());
+        let returns = ahead.filter(move |endpoint| endpoint.is_return() && endpoint.step() < called);
+        let returned = position - called;
+        returns.take(called - returned).map(|endpoint| &self.steps[endpoint.step()])
     }
 
-    /// The steps that returned among the first `position` events, the last first.
+    /// The steps that returned among the first `position` endpoints, the last first.
     pub fn returned(&self, position: usize) -> impl Iterator<Item = &Step<O>> + Clone {
-        self.events[..position]
+        self.endpoints[..position]
             .iter()
             .rev()
-            .filter(|event| event.is_return())
-            .map(|event| &self.steps[event.step()])
+            .filter(|endpoint| endpoint.is_return())
+            .map(|endpoint| &self.steps[endpoint.step()])
     }
 }

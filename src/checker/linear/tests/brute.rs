@@ -24,6 +24,8 @@ pub struct Response {
     pub text: String,
     pub balances: Vec<i64>,
     pub versions: Vec<i64>,
+    /// What a transfer found in its two accounts, if it says.
+    pub before: Option<[i64; 2]>,
 }
 
 /// Every kind of object in one.
@@ -32,8 +34,9 @@ pub struct World {
     pub register: Option<i64>,
     pub held: bool,
     pub text: String,
-    /// Empty if any balances will do.
-    pub balances: Vec<i64>,
+    /// `None` where any balance will do.
+    pub balances: Vec<Option<i64>>,
+    pub overdrafts: bool,
     /// Empty if the bank keeps none.
     pub versions: Vec<i64>,
     pub queue: VecDeque<i64>,
@@ -54,16 +57,16 @@ impl World {
             Request::Put(ref text) => self.text = text.clone(),
             Request::Append(ref text) => self.text += text,
             Request::Balances => {
-                (response.balances, response.versions) = (self.balances.clone(), self.versions.clone())
+                (response.balances, response.versions) =
+                    (self.balances.iter().flatten().copied().collect(), self.versions.clone())
             }
             Request::Transfer { from, to, amount } => {
-                if !self.balances.is_empty() {
-                    if self.balances[from] < amount {
-                        return None;
-                    }
-                    self.balances[from] -= amount;
-                    self.balances[to] += amount;
+                if self.balances[from].is_some_and(|funds| funds < amount) && !self.overdrafts {
+                    return None;
                 }
+                response.before = self.balances[from].zip(self.balances[to]).map(Into::into);
+                self.balances[from] = self.balances[from].map(|balance| balance - amount);
+                self.balances[to] = self.balances[to].map(|balance| balance + amount);
                 if !self.versions.is_empty() {
                     self.versions[from] += 1;
                     self.versions[to] += 1;
@@ -107,11 +110,19 @@ pub fn is_linearizable(start: &World, calls: &[Call], until: u64) -> bool {
                 End::Fail => false,
                 End::Info => world.serve(&call.request).is_some(),
                 End::Ok(response) => {
-                    if world.balances.is_empty() {
-                        world.balances = response.balances.clone();
+                    let seen: Vec<_> = match (&call.request, response.before) {
+                        (&Request::Transfer { from, to, .. }, Some(before)) => {
+                            [from, to].into_iter().zip(before).collect()
+                        }
+                        _ => response.balances.iter().copied().enumerate().collect(),
+                    };
+                    for (account, balance) in seen {
+                        world.balances[account].get_or_insert(balance);
                     }
-                    response.balances.iter().all(|&balance| balance >= 0)
-                        && world.serve(&call.request).as_ref() == Some(response)
+                    let as_recorded =
+                        |it: Response| Response { before: response.before.and(it.before), ..it };
+                    (world.overdrafts || response.balances.iter().all(|&balance| balance >= 0))
+                        && world.serve(&call.request).map(as_recorded).as_ref() == Some(response)
                 }
             };
             if legal && seen.insert((world.clone(), taken | 1 << number)) {

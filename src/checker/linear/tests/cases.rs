@@ -13,6 +13,8 @@ pub enum Kind {
     Kv,
     Bank,
     UnknownBank,
+    /// Most transfers report the balances that they found. Half of these banks start unknown.
+    ReportingBank,
     VersionedBank,
     Queue,
     OwnRegister,
@@ -27,8 +29,9 @@ pub struct Case {
 impl Case {
     pub fn new(kind: Kind, rng: &mut Rng) -> Self {
         let mut start = World::default();
-        if matches!(kind, Kind::Bank | Kind::UnknownBank | Kind::VersionedBank) {
-            start.balances = (0..rng.usize(2..=4)).map(|_| rng.i64(0..5)).collect();
+        if matches!(kind, Kind::Bank | Kind::UnknownBank | Kind::ReportingBank | Kind::VersionedBank) {
+            start.balances = (0..rng.usize(2..=4)).map(|_| Some(rng.i64(0..5))).collect();
+            start.overdrafts = rng.u8(0..4) == 0;
             start.versions = vec![0; if kind == Kind::VersionedBank { start.balances.len() } else { 0 }];
         }
         let (values, length, time_outs) = (rng.i64(2..=5), rng.u64(2..60), rng.f64() * 0.6);
@@ -55,11 +58,12 @@ impl Case {
                 *old = if rng.u8(0..4) > 0 { value } else { *old };
             }
             if let (Some(response), End::Fail) = (world.serve(&call.request), &call.end) {
-                call.end = End::Ok(response);
+                let before = response.before.filter(|_| kind == Kind::ReportingBank && rng.u8(0..5) > 0);
+                call.end = End::Ok(Response { before, ..response });
             }
         }
-        if kind == Kind::UnknownBank {
-            start.balances.clear();
+        if kind == Kind::UnknownBank || kind == Kind::ReportingBank && rng.bool() {
+            start.balances.fill(None);
         }
         let mut case = Self { kind, start, calls };
         for _ in 0..rng.usize(0..4) {
@@ -91,6 +95,9 @@ impl Case {
                 _ if !response.versions.is_empty() && rng.bool() => {
                     let account = rng.usize(..response.versions.len());
                     response.versions[account] = (response.versions[account] + rng.i64(-1..=2)).max(0);
+                }
+                _ if response.before.is_some() => {
+                    response.before.iter_mut().for_each(|before| before[rng.usize(..2)] += rng.i64(-2..=2));
                 }
                 Request::Balances => {
                     let accounts = response.balances.len();
@@ -142,7 +149,13 @@ impl Case {
                 End::Info => json!({ "process": process, "type": "info", "value": "timed-out" }),
                 End::Ok(response) => {
                     let (value, versions) = result(&call.request, response);
-                    json!({ "process": process, "type": "ok", "value": value, "versions": versions })
+                    let before = match (&call.request, response.before) {
+                        (Request::Transfer { from, to, .. }, Some([a, b])) => {
+                            json!({ from.to_string(): a, to.to_string(): b })
+                        }
+                        _ => Value::Null,
+                    };
+                    json!({ "process": process, "type": "ok", "value": value, "versions": versions, "before": before })
                 }
             };
         }

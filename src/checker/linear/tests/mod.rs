@@ -85,8 +85,8 @@ fn compare(kinds: &[(Kind, &str)], share: u64, shortcuts: &[Shortcut]) {
         let case = Case::new(kind, &mut Rng::with_seed(seed));
         let (history, valid) = (case.history(), is_linearizable(&case.start, &case.calls, u64::MAX));
         invalid += u64::from(!valid);
-        let initial = (!case.start.balances.is_empty()).then(|| json!(case.start.balances));
-        let settings = Settings { initial, ..Settings::new(model) };
+        let initial = case.start.balances.iter().any(Option::is_some).then(|| json!(case.start.balances));
+        let settings = Settings { initial, allow_overdraft: case.start.overdrafts, ..Settings::new(model) };
         for (pace, models) in checkers.iter().enumerate() {
             let budget = Budget::default().with_memory(2 << 30);
             let judgement = models.get(model).unwrap().check(&history, &settings, &budget).unwrap();
@@ -150,7 +150,13 @@ fn registers_and_mutexes_agree_with_brute_force() {
 
 #[test]
 fn kv_agrees_with_brute_force() {
-    let own = [Shortcut::HiddenRun, Shortcut::Vanished, Shortcut::DeadState, Shortcut::BlindSpending];
+    let own = [
+        Shortcut::HiddenRun,
+        Shortcut::Vanished,
+        Shortcut::DeadState,
+        Shortcut::ForgottenState,
+        Shortcut::BlindSpending,
+    ];
     compare(&[(Kind::Kv, "kv")], 15, &[&OF_EVERY_MODEL[..], &own].concat());
 }
 
@@ -165,6 +171,12 @@ fn banks_agree_with_brute_force() {
     ];
     let bank = (Kind::Bank, "bank");
     compare(&[bank, bank, (Kind::UnknownBank, "bank")], 15, &[&OF_EVERY_MODEL[..], &own].concat());
+}
+
+#[test]
+fn banks_whose_transfers_report_balances_agree_with_brute_force() {
+    let own = [Shortcut::GuidedSpending, Shortcut::RefutedByFocus, Shortcut::RefutedByExactSearch];
+    compare(&[(Kind::ReportingBank, "bank")], 15, &[&OF_EVERY_MODEL[..], &own].concat());
 }
 
 #[test]

@@ -3,29 +3,27 @@
 //! A segment starts and ends at known balances, so segments are filled one at a time, and share only
 //! the rule that a timed-out transfer is used once.
 
-use super::filler::Filler;
-use super::versions::Order;
-use crate::checker::Exhausted;
+use super::filler::{Failure, Filler};
+use super::order::Order;
 use crate::checker::linear::engine::Meter;
 use crate::checker::linear::engine::shortcut::Shortcut;
 
 /// How often to change which segments choose first, before all are searched as one.
 const ROUNDS: usize = 16;
 
-pub enum Failure {
-    /// `alone` if the segment fails even with every timed-out transfer to itself.
-    Unexplained {
-        segment: usize,
-        alone: bool,
-    },
-    Exhausted {
-        segment: usize,
-        why: Exhausted,
-    },
+/// Fills every segment, or says which cannot be filled.
+pub fn fill(order: &Order, meter: &Meter, overdrafts: bool) -> Result<(), Failure> {
+    let filler = Filler::new(order, meter, overdrafts);
+    share_out(order, &filler).map_err(|failure| match failure {
+        // The segments were not tried in order, so an earlier one may fail too.
+        Failure::Unexplained { segment, .. } => (0..segment)
+            .find(|&earlier| filler.fails_quickly(earlier))
+            .map_or(failure, |segment| Failure::Unexplained { segment, alone: true }),
+        exhausted => exhausted,
+    })
 }
 
-pub fn fill(order: &Order, meter: &Meter) -> Result<(), Failure> {
-    let filler = Filler::new(order, meter);
+fn share_out(order: &Order, filler: &Filler) -> Result<(), Failure> {
     let mut queue: Vec<_> =
         (0..=order.cuts.len()).map(|segment| (filler.freedom(segment), segment)).collect();
     // The segments with no choice go first, so that no other takes what they need.
@@ -39,6 +37,7 @@ pub fn fill(order: &Order, meter: &Meter) -> Result<(), Failure> {
             return Err(Failure::Unexplained { segment, alone });
         }
     }
+    // A segment is starved if it can be filled, but not from what the others left. Those choose first next time.
     let mut starved = Vec::new();
     for _ in 0..ROUNDS {
         let (mut used, mut served) = (used.clone(), Vec::new());

@@ -1,13 +1,40 @@
 //! Searches for the timed-out transfers that fill the gaps of a segment, and for their order.
+//!
+//! The search is depth-first. At each [`Point`] it applies every acknowledged transfer whose versions
+//! come next. When none does, it tries each timed-out transfer between two accounts that are at a gap.
 
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::gaps::Failure;
-use super::ledger::Transfer;
-use super::rules::as_transfer;
-use super::versions::Order;
+use super::order::Order;
+use crate::checker::Exhausted;
+use crate::checker::linear::bank::ledger::Transfer;
 use crate::checker::linear::engine::Meter;
+
+/// The work that an attempt gets at first. It doubles every other round, up to a limit that no search reaches.
+const FIRST_WORK: u64 = 10_000;
+const MAX_DOUBLINGS: u64 = 40;
+/// The hasty attempts look among the transfers that timed out last: twice as many as there are gaps and
+/// a few more, and then so many times that.
+const SPARE_RECENT: usize = 4;
+const RECENT_SCALES: [usize; 4] = [1, 3, 10, usize::MAX];
+/// An account with no more gaps than this is settled before the others.
+const FEW_GAPS: i64 = 4;
+/// How many points are tried between two reports of memory to the meter.
+const POINTS_PER_REPORT: usize = 1024;
+
+/// Why a segment was not filled.
+pub enum Failure {
+    /// `alone` if the segment fails even with every timed-out transfer to itself.
+    Unexplained {
+        segment: usize,
+        alone: bool,
+    },
+    Exhausted {
+        segment: usize,
+        why: Exhausted,
+    },
+}
 
 /// How to go about a search.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,12 +50,13 @@ struct Attempt {
 /// Misses nothing.
 const THOROUGH: Attempt = Attempt { oldest: 0, hasty: false, seed: 0 };
 
+/// An account at some point of a segment.
 #[derive(Clone)]
 struct Account {
     version: i64,
     balance: Option<i64>,
     /// The next of its [`Order::made`].
-    next: usize,
+    next_made: usize,
     /// The gaps left in this segment, and what they must add to the balance, where those are known.
     gaps: Option<i64>,
     owed: Option<i64>,
@@ -52,21 +80,30 @@ pub struct Filler<'f> {
     sorted: Vec<(usize, u32)>,
     /// The equal timed-out transfers in the order of their calls, by amount, for each pair of accounts.
     pool: FxHashMap<(u32, u32), IndexMap<i64, Vec<usize>, FxBuildHasher>>,
+    /// The least and the most that one of them moves.
     smallest: i64,
     largest: i64,
+    overdrafts: bool,
 }
 
 impl<'f> Filler<'f> {
-    pub fn new(order: &'f Order, meter: &'f Meter) -> Self {
+    pub fn new(order: &'f Order, meter: &'f Meter, overdrafts: bool) -> Self {
         let mut sorted: Vec<_> = order.timeline.steps.iter().map(|step| step.ret).enumerate().collect();
         sorted.sort_unstable_by_key(|&(step, ret)| (order.ranks[step], ret));
         for at in (1..sorted.len()).rev() {
             sorted[at - 1].1 = sorted[at - 1].1.min(sorted[at].1);
         }
-        let mut filler =
-            Self { order, meter, sorted, pool: FxHashMap::default(), smallest: i64::MAX, largest: 0 };
+        let mut filler = Self {
+            order,
+            meter,
+            sorted,
+            pool: FxHashMap::default(),
+            smallest: i64::MAX,
+            largest: 0,
+            overdrafts,
+        };
         for (member, step) in order.timeline.timed_out.iter().enumerate() {
-            let Transfer { from, to, amount } = as_transfer(&step.op);
+            let Transfer { from, to, amount } = step.op.transfer();
             filler.pool.entry((from, to)).or_default().entry(amount).or_default().push(member);
             (filler.smallest, filler.largest) = (filler.smallest.min(amount), filler.largest.max(amount));
         }
@@ -78,11 +115,13 @@ impl<'f> Filler<'f> {
         let accounts = self.start(segment, 0).accounts;
         match accounts.iter().try_fold(0i64, |sum, account| Some(sum.saturating_add(account.gaps?))) {
             Some(0) => 0,
+            // One transfer, whose accounts and amount are known.
             Some(2) if accounts.iter().any(|account| account.owed.is_some_and(|owed| owed != 0)) => 0,
             gaps => gaps.unwrap_or(i64::MAX),
         }
     }
 
+    /// The point at which `segment` begins.
     fn start(&self, segment: usize, fingerprint: u128) -> Point {
         let order = self.order;
         let (before, end) = (segment.checked_sub(1).map(|cut| order.cuts[cut]), order.cuts.get(segment));
@@ -90,18 +129,20 @@ impl<'f> Filler<'f> {
         let account = |(number, made): (usize, &Vec<(i64, usize)>)| {
             let (version, balance) =
                 (before.map_or(0, |cut| order.versions(cut)[number]), balances.map(|it| it[number]));
-            let next = made.partition_point(|it| it.0 <= version);
-            let Some(&end) = end else { return Account { version, balance, next, gaps: None, owed: None } };
+            let next_made = made.partition_point(|it| it.0 <= version);
+            let Some(&end) = end else {
+                return Account { version, balance, next_made, gaps: None, owed: None };
+            };
             let last = order.versions(end)[number];
             let (mut gaps, mut owed) =
                 (last - version, balance.map(|balance| order.balances(end)[number] - balance));
-            for &(_, step) in made[next..].iter().take_while(|it| it.0 <= last) {
-                let Transfer { to, amount, .. } = as_transfer(&order.timeline.steps[step].op);
+            for &(_, step) in made[next_made..].iter().take_while(|it| it.0 <= last) {
+                let Transfer { to, amount, .. } = order.timeline.steps[step].op.transfer();
                 gaps -= 1;
                 owed = owed
                     .map(|owed| owed.saturating_sub(if to as usize == number { amount } else { -amount }));
             }
-            Account { version, balance, next, gaps: Some(gaps), owed }
+            Account { version, balance, next_made, gaps: Some(gaps), owed }
         };
         let pending = self.sorted.partition_point(|&(step, _)| order.ranks[step] < 2 * segment);
         Point {
@@ -118,7 +159,7 @@ impl<'f> Filler<'f> {
     /// turns with the thorough search, and all get ever more work.
     pub fn solve(&self, segment: usize, used: &mut [bool]) -> Result<bool, Failure> {
         let (gaps, called) = (self.freedom(segment) as usize, self.called_by_end(segment));
-        let recent = gaps.saturating_mul(2).saturating_add(4);
+        let recent = gaps.saturating_mul(2).saturating_add(SPARE_RECENT);
         let mut round = 0;
         loop {
             let hasty = |scale: usize| Attempt {
@@ -126,11 +167,8 @@ impl<'f> Filler<'f> {
                 hasty: true,
                 seed: round,
             };
-            for attempt in [hasty(1), hasty(3), hasty(10), hasty(usize::MAX), THOROUGH]
-                .into_iter()
-                .skip(if gaps == 0 { 4 } else { 0 })
-            {
-                self.meter.ration(10_000 << (round / 2).min(40));
+            for attempt in RECENT_SCALES.into_iter().filter(|_| gaps > 0).map(hasty).chain([THOROUGH]) {
+                self.meter.allow_work(FIRST_WORK << (round / 2).min(MAX_DOUBLINGS));
                 match self.search(segment, segment, attempt, used)? {
                     Some(found) if found || attempt == THOROUGH => return Ok(found),
                     _ => {}
@@ -140,9 +178,17 @@ impl<'f> Filler<'f> {
         }
     }
 
+    /// Whether a little work shows that `segment` has a choice of transfers, and none that fills it.
+    pub fn fails_quickly(&self, segment: usize) -> bool {
+        self.meter.allow_work(FIRST_WORK);
+        let none_used = || vec![false; self.order.timeline.timed_out.len()];
+        self.freedom(segment) > 0
+            && matches!(self.search(segment, segment, THOROUGH, &mut none_used()), Ok(Some(false)))
+    }
+
     /// Whether all the segments can be filled together.
     pub fn solve_all(&self) -> Result<bool, Failure> {
-        self.meter.ration(u64::MAX);
+        self.meter.allow_work(u64::MAX);
         let mut used = vec![false; self.order.timeline.timed_out.len()];
         Ok(self.search(0, self.order.cuts.len(), THOROUGH, &mut used)? == Some(true))
     }
@@ -154,7 +200,7 @@ impl<'f> Filler<'f> {
         timeline.timed_out.partition_point(|step| step.call < end)
     }
 
-    /// Fills the segments from `first` to `last`; `None` if the meter's ration runs out first.
+    /// Fills the segments from `first` to `last`; `None` if the allowed work runs out first.
     fn search(
         &self,
         first: usize,
@@ -179,13 +225,13 @@ impl<'f> Filler<'f> {
             }
             let depth = path.len();
             let Some((point, member, choices)) = path.last_mut() else { return Ok(Some(false)) };
-            if tried.len() % 1024 == 1023 {
+            if (tried.len() + 1).is_multiple_of(POINTS_PER_REPORT) {
                 let point_size = size_of_val(&*point.accounts) + choices.capacity() * size_of::<usize>();
-                self.meter.hold(4 * size_of::<u128>() * tried.len() + 2 * depth * point_size);
+                self.meter.set_memory(4 * size_of::<u128>() * tried.len() + 2 * depth * point_size);
             }
-            let in_ration = self.meter.tick(point.accounts.len() as u64);
+            let may_go_on = self.meter.work(point.accounts.len() as u64);
             self.meter.within_budget().map_err(|why| Failure::Exhausted { segment: point.segment, why })?;
-            if !in_ration {
+            if !may_go_on {
                 path.iter().filter_map(|(_, member, _)| *member).for_each(|member| used[member] = false);
                 return Ok(None);
             }
@@ -197,7 +243,7 @@ impl<'f> Filler<'f> {
             let fingerprint = point.fingerprint ^ fastrand::Rng::with_seed(choice as u64).u128(..);
             if tried.insert(fingerprint) {
                 let mut point = Point { fingerprint, ..point.clone() };
-                point.apply(as_transfer(&self.order.timeline.timed_out[choice].op), true);
+                point.apply(self.order.timeline.timed_out[choice].op.transfer(), true);
                 used[choice] = true;
                 next = Some((point, Some(choice)));
             }
@@ -216,16 +262,16 @@ impl<'f> Filler<'f> {
         let mut moved = true;
         while std::mem::take(&mut moved) {
             for account in 0..point.accounts.len() {
-                let Some(&(_, step)) = order.made[account].get(point.accounts[account].next) else {
+                let Some(&(_, step)) = order.made[account].get(point.accounts[account].next_made) else {
                     continue;
                 };
-                let transfer = as_transfer(&order.timeline.steps[step].op);
+                let transfer = order.timeline.steps[step].op.transfer();
                 if in_segment(step, point)
                     && order
                         .touched(step)
                         .all(|(account, version)| point.accounts[account].version + 1 == version)
                     && order.timeline.steps[step].call < self.horizon(point)
-                    && point.affords(transfer)
+                    && self.affords(point, transfer)
                 {
                     point.apply(transfer, false);
                     moved = true;
@@ -253,7 +299,7 @@ impl<'f> Filler<'f> {
 
     /// The last of `members`, among the first `called` that timed out, that is still to be had. To take
     /// the last leaves the earlier ones, which fit more places, to others.
-    fn spare(members: &[usize], called: usize, attempt: Attempt, used: &[bool]) -> Option<usize> {
+    fn last_unused(members: &[usize], called: usize, attempt: Attempt, used: &[bool]) -> Option<usize> {
         let members = members[..members.partition_point(|&member| member < called)].iter().copied();
         members.rev().take_while(|&member| member >= attempt.oldest).find(|&member| !used[member])
     }
@@ -269,10 +315,11 @@ impl<'f> Filler<'f> {
                 |(from, to)| {
                     let members =
                         self.pool.get(&(from as u32, to as u32)).and_then(|pair| pair.get(&owed.abs()));
-                    members.is_some_and(|members| Self::spare(members, called, attempt, used).is_some())
+                    members.is_some_and(|members| Self::last_unused(members, called, attempt, used).is_some())
                 },
             )
         };
+        // Each transfer fills a gap in two different accounts.
         total % 2 == 0
             && total <= 2 * called as i128
             && gaps.max().is_none_or(|most| 2 * most <= total)
@@ -291,7 +338,8 @@ impl<'f> Filler<'f> {
         }
         let (accounts, timed_out) = (&point.accounts, &self.order.timeline.timed_out);
         let called = timed_out.partition_point(|step| step.call < self.horizon(point));
-        let next_made = |number: usize| self.order.made[number].get(accounts[number].next).map(|it| it.0);
+        let next_made =
+            |number: usize| self.order.made[number].get(accounts[number].next_made).map(|it| it.0);
         let at_gap = |&number: &usize| {
             accounts[number].gaps != Some(0) && next_made(number) != Some(accounts[number].version + 1)
         };
@@ -310,8 +358,11 @@ impl<'f> Filler<'f> {
         let open: Vec<_> = (0..accounts.len()).filter(at_gap).collect();
         // The account with the fewest gaps fails soonest. While all have many, keep them level instead.
         let gaps = |&&number: &&usize| accounts[number].gaps;
-        let focus =
-            open.iter().min_by_key(gaps).filter(|it| gaps(it) <= Some(4)).or(open.iter().max_by_key(gaps));
+        let focus = open
+            .iter()
+            .min_by_key(gaps)
+            .filter(|it| gaps(it) <= Some(FEW_GAPS))
+            .or(open.iter().max_by_key(gaps));
         let focus = focus.filter(|_| attempt.hasty && self.has_no_transfer_left(point));
         let mut rng = fastrand::Rng::with_seed(attempt.seed ^ point.fingerprint as u64);
         let mut choices = Vec::new();
@@ -319,10 +370,10 @@ impl<'f> Filler<'f> {
         for (from, to) in pairs.filter(|&(from, to)| focus.is_none_or(|&focus| from == focus || to == focus))
         {
             for (&amount, members) in self.pool.get(&(from as u32, to as u32)).into_iter().flatten() {
-                let Some(member) = Self::spare(members, called, attempt, used) else { continue };
-                self.meter.tick(1);
+                let Some(member) = Self::last_unused(members, called, attempt, used) else { continue };
+                self.meter.work(1);
                 if let Some((out, into)) = strain(from, -amount).zip(strain(to, amount))
-                    && point.affords(as_transfer(&timed_out[member].op))
+                    && self.affords(point, timed_out[member].op.transfer())
                 {
                     choices
                         .push((out + into + if attempt.seed == 0 { 0.0 } else { rng.f64() / 2.0 }, member));
@@ -337,13 +388,13 @@ impl<'f> Filler<'f> {
     fn has_no_transfer_left(&self, point: &Point) -> bool {
         self.sorted.get(point.pending).is_none_or(|&(step, _)| self.order.ranks[step] != 2 * point.segment)
     }
+
+    fn affords(&self, point: &Point, Transfer { from, amount, .. }: Transfer) -> bool {
+        self.overdrafts || point.accounts[from as usize].balance.is_none_or(|balance| balance >= amount)
+    }
 }
 
 impl Point {
-    fn affords(&self, transfer: Transfer) -> bool {
-        self.accounts[transfer.from as usize].balance.is_none_or(|balance| balance >= transfer.amount)
-    }
-
     fn apply(&mut self, Transfer { from, to, amount }: Transfer, fills_gap: bool) {
         for (number, gain) in [(from, -amount), (to, amount)] {
             let account = &mut self.accounts[number as usize];
@@ -353,7 +404,7 @@ impl Point {
                 account.gaps = account.gaps.map(|gaps| gaps - 1);
                 account.owed = account.owed.map(|owed| owed.saturating_sub(gain));
             } else {
-                account.next += 1;
+                account.next_made += 1;
             }
         }
     }
