@@ -123,6 +123,8 @@ fn a_stored_test_is_checked_with_its_own_settings() {
             "expect": "valid", "check": { "model": "cas-register" }, "folder": ".", "settings": {},
         });
         fs::write(test.join("test.json"), stored.to_string()).unwrap();
+        // A test with no result was cut off, and cannot pass.
+        fs::write(test.join("result.json"), "{}").unwrap();
     }
     for (args, code) in
         [("run/one", 0), ("run/two/history.jsonl", 1), ("run", 1), ("run/one --model mutex", 254)]
