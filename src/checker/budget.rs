@@ -15,6 +15,7 @@ pub struct Budget {
 
 /// The part of a [`Budget`] that ran out. It displays as a clause that names the option to raise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum Exhausted {
     /// The time limit, which was so long.
     #[error("the time limit of {} ran out (raise --timeout)", humantime::format_duration(*.0))]

@@ -93,6 +93,11 @@ impl Anomaly {
         self.operations.iter().filter(|op| members.contains(&op.index)).max_by_key(|op| op.last_seen().0)
     }
 
+    /// The position in the history at which it first shows.
+    pub(super) fn shows_at(&self) -> Option<u64> {
+        Some(self.first_shown_by()?.last_seen().0)
+    }
+
     pub(crate) fn suspects<'h>(&self, history: &'h History) -> Suspects<'h> {
         let Some(op) = self.first_shown_by() else { return Suspects::default() };
         let begun = history.faults().iter().filter(|fault| fault.start_index <= op.last_seen().0);

@@ -159,9 +159,11 @@ impl History {
     }
 }
 
-/// A time of a history, as sentences give it.
+/// A time of a history, as sentences give it: to the millisecond, unless that would round it to nothing.
 pub(crate) fn seconds(nanoseconds: u64) -> String {
-    format!("{:.3} s", nanoseconds as f64 / 1e9)
+    const HALF_A_MILLISECOND: u64 = 500_000;
+    let decimals = if (1..HALF_A_MILLISECOND).contains(&nanoseconds) { 6 } else { 3 };
+    format!("{:.decimals$} s", nanoseconds as f64 / 1e9)
 }
 
 impl std::fmt::Debug for History {

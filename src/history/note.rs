@@ -6,16 +6,45 @@ use serde::{Deserialize, Serialize};
 #[serde(tag = "f", content = "value", rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Note {
-    /// A fault is about to be injected. `detail` reads like `n1 n2 | n3 n4 n5` or `tikv on n2`.
-    Inject { id: u32, fault: String, nodes: Vec<String>, detail: String },
+    /// A fault is about to be injected.
+    Inject {
+        /// The number by which later notes refer to this fault.
+        id: u32,
+        /// Its kind, such as `partition`.
+        fault: String,
+        /// The nodes that it strikes.
+        nodes: Vec<String>,
+        /// What it does, as in `n1 n2 | n3 n4 n5` or `tikv on n2`.
+        detail: String,
+    },
     /// Whether the fault was seen to take hold. If not, a pass becomes `unknown`.
-    Verify { id: u32, held: bool, detail: String },
+    Verify {
+        /// That of its [`Note::Inject`].
+        id: u32,
+        /// Whether it took hold.
+        held: bool,
+        /// What was seen.
+        detail: String,
+    },
     /// The fault has been undone.
-    Heal { id: u32 },
+    Heal {
+        /// That of its [`Note::Inject`].
+        id: u32,
+    },
     /// A server died, or logged a panic, when no fault told it to.
-    Crash { node: String, process: String, detail: String },
+    Crash {
+        /// Where it ran.
+        node: String,
+        /// The server's name, such as `tikv`.
+        process: String,
+        /// How it ended, or the line that it logged.
+        detail: String,
+    },
     /// Anything else that makes a pass `unknown`, such as a cluster that did not recover.
-    Doubt { detail: String },
+    Doubt {
+        /// The reason, as a clause.
+        detail: String,
+    },
     /// Every fault is healed, and the operations called from here on are the final reads.
     FinalReads,
     /// The first record of a run. A history that has it passes only if it has [`Note::RunFinished`] too.
@@ -31,8 +60,12 @@ pub enum Note {
 
 /// A note and its place in the history.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct NoteAt {
+    /// The position of its record, from 0.
     pub index: u64,
+    /// Nanoseconds from the start, if the history has times.
     pub time: Option<u64>,
+    /// What it says.
     pub note: Note,
 }

@@ -203,6 +203,10 @@ fn an_eventual_counter_needs_only_its_final_reads_fresh() {
         ("0 add 3 | 1 read 4 | 0 read 3 final", "counter-too-high"),
         ("0 add 1 | 1 add 3 info | 2 read 3 | 0 read 1 final", "counter-too-low"),
         ("0 add 3 | 1 read 0 | 0 read null final info", "unknown"),
+        // A log does not mark its final reads. If they all failed, no earlier read stands in for them.
+        ("0 add 3 | 1 read 3 | 0 add 2 | 0 read null info | 1 read null fail", "unknown"),
+        ("0 add 3 | 1 read 0 | 0 add 2 | 0 read null info", "unknown"),
+        ("0 add 3 | 1 read 0 | 0 add 2 | 1 read 5 | 0 read null info", "valid"),
     ] {
         assert_eq!(outcome(&check_at("counter", Consistency::Eventual, script)), expected, "{script}");
     }

@@ -42,9 +42,7 @@ pub struct Part<'h> {
 
 impl<'h> Part<'h> {
     pub fn ops(&self) -> impl ExactSizeIterator<Item = Op<'h>> + DoubleEndedIterator + Clone + use<'h> {
-        let (history, ids) = (self.history, self.ids);
-        (0..ids.map_or(history.len(), <[u32]>::len))
-            .map(move |at| history.op(ids.map_or(at, |ids| ids[at] as usize)))
+        keys::ops(self.history, self.ids)
     }
 
     pub fn op(&self, id: u32) -> Op<'h> {

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::checker::{Anomaly, Judgement, Picture, Settings, doubts, keys};
+use crate::checker::{Anomaly, Consistency, Judgement, Picture, Settings, doubts, keys};
 use crate::history::{Error, History, Note, Op, Outcome, Value};
 
 /// The position of something that is not known to have happened.
@@ -80,14 +80,24 @@ impl<'h> Object<'h> {
                 (read.is_final, read.is_early) = (true, false);
                 sites.insert(Site::of(read.op));
             }
+            let last_reads_failed = self.last_reads_failed(settings);
             self.missed.retain(|&op| is_marked(op));
             // A run of chaos that has no note of its final reads was stopped before them.
             let is_run = settings.final_reads || doubts::is_run(self.history);
             if let Some(last) = self.reads.last_mut().filter(|_| !is_run && sites.is_empty()) {
-                last.is_final = self.missed.is_empty();
+                last.is_final = self.missed.is_empty() && !last_reads_failed;
             }
         }
         self.missed.retain(|&op| !sites.contains(&Site::of(op)));
+    }
+
+    /// Whether reads were called after the last add and none succeeded, in a history that is said to be
+    /// eventually consistent. Those were its final reads, and an earlier one may rightly be stale.
+    fn last_reads_failed(&self, settings: &Settings) -> bool {
+        let last_add = self.adds.last().map(|(add, _)| add.id());
+        settings.consistency == Some(Consistency::Eventual)
+            && self.reads.last().map(|read| read.op.id()) < last_add
+            && self.missed.last().map(|read| read.id()) > last_add
     }
 
     pub fn finals(&self) -> impl Iterator<Item = &Read<'h>> {

@@ -48,6 +48,8 @@ impl<'h> Flaws<'h> {
             let summary = format!("{}, {clause}.", read.deed());
             Anomaly { count, steps, ..Anomaly::new(part.history, name, summary, shown, picture) }
         });
-        anomalies.collect()
+        let mut anomalies: Vec<_> = anomalies.collect();
+        anomalies.sort_by_key(Anomaly::shows_at);
+        anomalies
     }
 }

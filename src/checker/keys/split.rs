@@ -1,13 +1,13 @@
-//! The objects of a history that are checked apart: by their `key` fields, or by the pairs of `--independent`.
+//! Finds the operations on each key.
 
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::{Budget, Exhausted};
+use super::values::PAIRS;
+use crate::checker::{Budget, Exhausted};
 use crate::history::{Error, History, Op, Outcome, Value};
 
-const PAIRS: &str = "with --independent, every value is a pair of a key and a value";
-
+/// The name of an object. The default is that of the one object in a history with no keys.
 #[derive(Default, PartialEq, Eq, Hash)]
 pub struct Key<'h> {
     recorded: Option<Value<'h>>,
@@ -26,6 +26,15 @@ impl Key<'_> {
 /// The ids of the operations on each key; empty if the history has no keys.
 pub type Keys<'h> = Vec<(Key<'h>, Vec<u32>)>;
 
+/// The operations with these `ids`, or with `None` all of them.
+pub fn ops<'h>(
+    history: &'h History,
+    ids: Option<&'h [u32]>,
+) -> impl ExactSizeIterator<Item = Op<'h>> + DoubleEndedIterator + Clone {
+    (0..ids.map_or(history.len(), <[u32]>::len))
+        .map(move |at| history.op(ids.map_or(at, |ids| ids[at] as usize)))
+}
+
 /// About the most bytes that it takes to split so many operations among so many keys.
 pub fn size(keys: usize, ops: usize) -> u64 {
     // The table and the lists grow by doubling, and a short list still takes an allocation.
@@ -35,18 +44,8 @@ pub fn size(keys: usize, ops: usize) -> u64 {
     (keys * (2 * entry + SMALLEST_ALLOCATION) + ids) as u64
 }
 
-/// [`split_within`], with no limit on memory.
-pub fn split<'h>(
-    history: &'h History,
-    independent: bool,
-    own_key: impl Fn(Op) -> Result<Option<String>, Error>,
-) -> Result<Keys<'h>, Error> {
-    let unlimited = Budget::default().with_memory(u64::MAX);
-    Ok(split_within(history, independent, &unlimited, own_key)?.expect("there is no limit to reach"))
-}
-
 /// Splits `history` by key, and stops as soon as the history and its keys outgrow the `budget`.
-pub fn split_within<'h>(
+pub fn split<'h>(
     history: &'h History,
     independent: bool,
     budget: &Budget,
@@ -87,26 +86,4 @@ pub fn split_within<'h>(
         parts.retain(|key, _| key.recorded.is_some());
     }
     Ok(Ok(parts.into_iter().collect()))
-}
-
-/// What `op` was called with, less its key. Some clients record that only with the result.
-#[inline]
-pub fn argument(op: Op, independent: bool) -> Value {
-    let value = if op.call_value().is_null() { op.value() } else { op.call_value() };
-    if independent { value.tuple().map_or(Value::NULL, |[_, value]| value) } else { value }
-}
-
-/// What an `op` that succeeded returned, less its key.
-#[inline]
-pub fn result(op: Op, independent: bool) -> Result<Value, Error> {
-    if !independent {
-        return Ok(op.result_value());
-    }
-    match (op.result_value().tuple(), op.call_value().tuple()) {
-        (Some([key, _]), Some([asked, _])) if key != asked => {
-            Err(op.reject(format!("its call has the key {asked}")))
-        }
-        (Some([_, result]), _) => Ok(result),
-        _ => Err(op.reject(PAIRS)),
-    }
 }
