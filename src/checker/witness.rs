@@ -40,14 +40,14 @@ impl OpView {
 
 /// The faults that may have caused an anomaly.
 #[derive(Default)]
-pub(crate) struct Suspects<'h> {
+pub(crate) struct SuspectFaults<'h> {
     /// While the operation that shows it ran, the newest first.
     pub in_force: Vec<&'h FaultSpan>,
     /// The last to end before that operation began, unless it was long over.
     pub just_ended: Option<&'h FaultSpan>,
 }
 
-impl<'h> Suspects<'h> {
+impl<'h> SuspectFaults<'h> {
     /// The likeliest first.
     pub fn iter(&self) -> impl Iterator<Item = &'h FaultSpan> {
         self.in_force.iter().copied().chain(self.just_ended)
@@ -74,7 +74,7 @@ impl Anomaly {
         let anomaly = Self { name, count: 1, summary, steps, operations, faults, onset: None, picture };
 
         let Some(op) = anomaly.first_shown_by() else { return anomaly };
-        let Suspects { in_force, just_ended } = anomaly.suspects(history);
+        let SuspectFaults { in_force, just_ended } = anomaly.suspects(history);
         let ended = just_ended.map(|fault| match since(fault, op) {
             Some(gap) => format!("{fault}, {} earlier", seconds(gap)),
             None => fault.to_string(),
@@ -98,8 +98,8 @@ impl Anomaly {
         Some(self.first_shown_by()?.last_seen().0)
     }
 
-    pub(crate) fn suspects<'h>(&self, history: &'h History) -> Suspects<'h> {
-        let Some(op) = self.first_shown_by() else { return Suspects::default() };
+    pub(crate) fn suspects<'h>(&self, history: &'h History) -> SuspectFaults<'h> {
+        let Some(op) = self.first_shown_by() else { return SuspectFaults::default() };
         let begun = history.faults().iter().filter(|fault| fault.start_index <= op.last_seen().0);
         let (mut in_force, over): (Vec<_>, Vec<_>) =
             begun.rev().partition(|fault| fault.end_index.is_none_or(|end| end >= op.index));
@@ -114,7 +114,7 @@ impl Anomaly {
             if in_force.is_empty() { is_recent || is_within_witness } else { is_recent && is_within_witness }
         };
         let just_ended = over.into_iter().max_by_key(|fault| fault.end_index).filter(is_suspect);
-        Suspects { in_force, just_ended }
+        SuspectFaults { in_force, just_ended }
     }
 
     /// Each of `faults`, and whether it was still in force.

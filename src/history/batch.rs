@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use super::Outcome;
-use super::op::{Mark, NAMED};
+use super::op::{NAMED, RecordMark};
 use super::tape::Tape;
 
 /// The process of faults and notes.
@@ -38,12 +38,12 @@ impl Names {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum RecordKind {
     Call,
     Result(Outcome),
 }
 
-impl Kind {
+impl RecordKind {
     #[inline]
     pub fn named(name: &[u8]) -> Option<Self> {
         match name {
@@ -59,7 +59,7 @@ impl Kind {
 /// Its line, its place on the tape and its names count from the start of its batch.
 #[derive(Clone, Copy)]
 pub struct RawRecord {
-    pub kind: Kind,
+    pub kind: RecordKind,
     pub process: u32,
     pub f: Option<u32>,
     pub line: u32,
@@ -68,8 +68,8 @@ pub struct RawRecord {
 }
 
 impl RawRecord {
-    pub fn new(kind: Kind, process: u32, f: Option<u32>, at: usize) -> Self {
-        Self { kind, process, f, line: 0, at: at as u32, time: Mark::NO_TIME }
+    pub fn new(kind: RecordKind, process: u32, f: Option<u32>, at: usize) -> Self {
+        Self { kind, process, f, line: 0, at: at as u32, time: RecordMark::NO_TIME }
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::json;
 
-use super::batch::{Batch, Kind, NEMESIS, RawRecord};
+use super::batch::{Batch, NEMESIS, RawRecord, RecordKind};
 use super::op::NAMED;
 use super::pairing::Pairing;
 use super::tape::NULL;
@@ -37,22 +37,22 @@ impl Builder {
 
     /// `process`, which must be below 2³¹ and have no call open, calls `f`.
     pub fn call(&mut self, process: u32, f: &str, value: impl Serialize) -> &mut Self {
-        self.add(Kind::Call, process, Some(f), value)
+        self.add(RecordKind::Call, process, Some(f), value)
     }
 
     /// The open call of `process` happened, with this result.
     pub fn ok(&mut self, process: u32, value: impl Serialize) -> &mut Self {
-        self.add(Kind::Result(Outcome::Ok), process, None, value)
+        self.add(RecordKind::Result(Outcome::Ok), process, None, value)
     }
 
     /// The open call of `process` certainly did not happen.
     pub fn fail(&mut self, process: u32) -> &mut Self {
-        self.add(Kind::Result(Outcome::Fail), process, None, ())
+        self.add(RecordKind::Result(Outcome::Fail), process, None, ())
     }
 
     /// The open call of `process` may happen at any later time, or never.
     pub fn info(&mut self, process: u32) -> &mut Self {
-        self.add(Kind::Result(Outcome::Info), process, None, ())
+        self.add(RecordKind::Result(Outcome::Info), process, None, ())
     }
 
     /// Adds a note about the run, such as the start of a fault.
@@ -74,7 +74,7 @@ impl Builder {
         error.map_or_else(|| pairing.finish(), Err)
     }
 
-    fn add(&mut self, kind: Kind, process: u32, f: Option<&str>, value: impl Serialize) -> &mut Self {
+    fn add(&mut self, kind: RecordKind, process: u32, f: Option<&str>, value: impl Serialize) -> &mut Self {
         self.attempt(value, |json, batch| {
             if process >= NAMED {
                 return Err(format!("process {process} is not below {NAMED}"));

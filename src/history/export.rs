@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::batch::NEMESIS;
 use super::fault::INITIAL;
-use super::op::Mark;
+use super::op::RecordMark;
 use super::tape::{BIG, FLOAT, HEADER, SET};
 use super::{History, Outcome, Value};
 
@@ -65,7 +65,7 @@ impl History {
     fn record(
         &self,
         out: &mut Vec<u8>,
-        mark: Mark,
+        mark: RecordMark,
         kind: &str,
         process: u32,
         f: &str,

@@ -5,7 +5,7 @@ use std::fmt;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;
 
-use super::op::Mark;
+use super::op::RecordMark;
 use super::{Aside, Error, History, Note, NoteAt, Value, seconds};
 
 /// The `f` of a nemesis record whose value is the state before the first operation.
@@ -34,13 +34,13 @@ pub struct FaultSpan {
 }
 
 impl FaultSpan {
-    fn new(name: &str, nodes: Vec<String>, detail: String, start: Mark) -> Self {
+    fn new(name: &str, nodes: Vec<String>, detail: String, start: RecordMark) -> Self {
         let (start_index, start_time) = (start.index.into(), start.time());
         let name = name.to_owned();
         Self { name, nodes, detail, held: None, start_index, start_time, end_index: None, end_time: None }
     }
 
-    fn end(&mut self, end: Mark) {
+    fn end(&mut self, end: RecordMark) {
         (self.end_index, self.end_time) = (Some(end.index.into()), end.time());
     }
 }
@@ -115,12 +115,12 @@ const UNDOES: [(&str, &[&str]); 8] = [
 
 /// The `f` of a Jepsen action: `kill-pd` is the verb `kill` and the object `pd`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Action<'a> {
+struct NemesisAction<'a> {
     verb: &'a str,
     object: &'a str,
 }
 
-impl<'a> Action<'a> {
+impl<'a> NemesisAction<'a> {
     fn new(f: &'a str) -> Self {
         let (verb, object) = f.split_once('-').unwrap_or((f, ""));
         Self { verb, object }
@@ -154,14 +154,14 @@ impl<'a> Action<'a> {
 
 /// Jepsen records each action twice, as it begins and as it ends, and only its name tells what it undoes.
 fn jepsen_faults(history: &History, asides: &[&Aside]) -> Vec<FaultSpan> {
-    let actions = asides.iter().map(|aside| Action::new(&aside.f));
+    let actions = asides.iter().map(|aside| NemesisAction::new(&aside.f));
     let killed = actions.filter(|action| action.verb == "kill").map(|action| action.object).collect();
     let mut faults: Vec<FaultSpan> = Vec::new();
-    let mut lasting = FxHashMap::<Action, Vec<usize>>::default();
+    let mut lasting = FxHashMap::<NemesisAction, Vec<usize>>::default();
     let mut ever_undone = FxHashSet::default();
     for records in asides.chunk_by(|a, b| a.f == b.f).flat_map(|same| same.chunks(2)) {
         let (first, last) = (records[0], records[records.len() - 1]);
-        let action = Action::new(&first.f);
+        let action = NemesisAction::new(&first.f);
         if action.is_remedy(&killed) {
             for (undone, ended) in lasting.extract_if(|fault, _| action.undoes(*fault)) {
                 ended.into_iter().for_each(|fault| faults[fault].end(last.mark));

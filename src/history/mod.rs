@@ -38,7 +38,7 @@ pub use value::{Items, Value};
 /// Calls paired with their results, in the order of the calls, and the faults around them.
 #[derive(Default)]
 pub struct History {
-    entries: Vec<op::Entry>,
+    entries: Vec<op::PairedRecords>,
     /// The value of every record, each followed by a map of its other fields.
     tape: Vec<u8>,
     functions: batch::Names,
@@ -60,7 +60,7 @@ pub struct History {
 
 /// A record that is no client's call or result.
 struct Aside {
-    mark: op::Mark,
+    mark: op::RecordMark,
     process: u32,
     f: String,
 }

@@ -36,14 +36,14 @@ pub struct Counts {
 /// The place of a record: in the order of events, in the file, on the tape and in time.
 #[derive(Clone, Copy)]
 #[repr(Rust, packed(4))]
-pub(super) struct Mark {
+pub(super) struct RecordMark {
     pub index: u32,
     pub line: u32,
     pub at: u32,
     pub time: u64,
 }
 
-impl Mark {
+impl RecordMark {
     pub const NO_TIME: u64 = u64::MAX;
     pub const NONE: Self = Self { index: u32::MAX, line: 0, at: 0, time: Self::NO_TIME };
 
@@ -55,9 +55,9 @@ impl Mark {
 /// Set in a process that is not a small number; the other bits are the number of its name.
 pub(super) const NAMED: u32 = 1 << 31;
 
-pub(super) struct Entry {
-    pub call: Mark,
-    pub result: Mark,
+pub(super) struct PairedRecords {
+    pub call: RecordMark,
+    pub result: RecordMark,
     pub process: u32,
     pub f: u16,
     pub outcome: Outcome,
@@ -67,7 +67,7 @@ pub(super) struct Entry {
 #[derive(Clone, Copy)]
 pub struct Op<'h> {
     history: &'h History,
-    pub(super) entry: &'h Entry,
+    pub(super) entry: &'h PairedRecords,
     id: usize,
 }
 
@@ -192,8 +192,8 @@ impl<'h> Op<'h> {
     }
 
     #[inline]
-    fn result_mark(self) -> Option<Mark> {
-        Some(self.entry.result).filter(|mark| mark.index != Mark::NONE.index)
+    fn result_mark(self) -> Option<RecordMark> {
+        Some(self.entry.result).filter(|mark| mark.index != RecordMark::NONE.index)
     }
 }
 
@@ -213,12 +213,12 @@ impl fmt::Debug for Op<'_> {
 
 impl History {
     #[inline]
-    pub(super) fn value_at(&self, mark: Mark) -> Value<'_> {
+    pub(super) fn value_at(&self, mark: RecordMark) -> Value<'_> {
         Value::first(&self.tape[mark.at as usize..]).0
     }
 
     #[inline]
-    pub(super) fn fields_at(&self, mark: Mark) -> Value<'_> {
+    pub(super) fn fields_at(&self, mark: RecordMark) -> Value<'_> {
         Value::first(Value::first(&self.tape[mark.at as usize..]).1).0
     }
 

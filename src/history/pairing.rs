@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::batch::{Batch, Kind, NEMESIS, NO_PROCESS};
-use super::op::{Entry, Mark, NAMED};
+use super::batch::{Batch, NEMESIS, NO_PROCESS, RecordKind};
+use super::op::{NAMED, PairedRecords, RecordMark};
 use super::{Aside, Counts, Error, History, Outcome, fault};
 
 /// What the one process of a history with no `process` fields is called.
@@ -33,7 +33,7 @@ impl Pairing {
         let mut functions = smallvec::SmallVec::<[Option<u32>; 8]>::new();
         functions.extend(batch.names.iter().map(|_| None));
         for record in &batch.records {
-            let mark = Mark {
+            let mark = RecordMark {
                 index: self.history.records,
                 line: first_line.saturating_add(record.line),
                 at: base as u32 + record.at,
@@ -60,8 +60,8 @@ impl Pairing {
             let number = || self.history.functions.number(f_name().as_bytes());
             let f = record.f.map(|f| *functions[f as usize].get_or_insert_with(number));
             match record.kind {
-                Kind::Call => self.call(process, f, mark)?,
-                Kind::Result(outcome) => self.result(process, f, outcome, mark)?,
+                RecordKind::Call => self.call(process, f, mark)?,
+                RecordKind::Result(outcome) => self.result(process, f, outcome, mark)?,
             }
         }
         Ok(())
@@ -82,11 +82,13 @@ impl Pairing {
 
     /// Jepsen's helpers, whose processes have names, make remarks of type `info` with no call. A transaction
     /// of that type is no remark, but one that timed out in a history with no calls.
-    fn is_remark(&self, kind: Kind, process: u32, f: &str) -> bool {
-        kind == Kind::Result(Outcome::Info) && !self.open.contains_key(&process) && !matches!(f, "" | "txn")
+    fn is_remark(&self, kind: RecordKind, process: u32, f: &str) -> bool {
+        kind == RecordKind::Result(Outcome::Info)
+            && !self.open.contains_key(&process)
+            && !matches!(f, "" | "txn")
     }
 
-    fn anonymous_process(&mut self, mark: Mark) -> Result<u32, Error> {
+    fn anonymous_process(&mut self, mark: RecordMark) -> Result<u32, Error> {
         self.history.anonymous |= self.lenient && self.history.is_empty();
         if !self.history.anonymous {
             return Err(no_process(mark));
@@ -95,7 +97,7 @@ impl Pairing {
     }
 
     #[inline(always)]
-    fn call(&mut self, process: u32, f: Option<u32>, mark: Mark) -> Result<(), Error> {
+    fn call(&mut self, process: u32, f: Option<u32>, mark: RecordMark) -> Result<(), Error> {
         if self.history.results_only {
             let first = &self.history.entries[0];
             return Err(self.no_call(first.process, first.call));
@@ -103,11 +105,17 @@ impl Pairing {
         if let Some(earlier) = self.open.insert(process, self.history.len() as u32) {
             return Err(self.second_call(process, self.history.entries[earlier as usize].call, mark));
         }
-        self.push(process, f, mark, Mark::NONE, Outcome::Info)
+        self.push(process, f, mark, RecordMark::NONE, Outcome::Info)
     }
 
     #[inline(always)]
-    fn result(&mut self, process: u32, f: Option<u32>, outcome: Outcome, mark: Mark) -> Result<(), Error> {
+    fn result(
+        &mut self,
+        process: u32,
+        f: Option<u32>,
+        outcome: Outcome,
+        mark: RecordMark,
+    ) -> Result<(), Error> {
         let Some(id) = self.open.remove(&process) else {
             self.history.results_only |= self.lenient && self.history.is_empty();
             if !self.history.results_only {
@@ -129,18 +137,18 @@ impl Pairing {
         &mut self,
         process: u32,
         f: Option<u32>,
-        call: Mark,
-        result: Mark,
+        call: RecordMark,
+        result: RecordMark,
         outcome: Outcome,
     ) -> Result<(), Error> {
         let f = u16::try_from(f.unwrap_or_else(|| self.history.functions.number(b"")))
             .map_err(|_| Error::at(call.line, "there are over 65,536 different names in `f`"))?;
-        self.history.entries.push(Entry { call, result, process, f, outcome });
+        self.history.entries.push(PairedRecords { call, result, process, f, outcome });
         Ok(())
     }
 
     #[cold]
-    fn second_call(&self, process: u32, first: Mark, second: Mark) -> Error {
+    fn second_call(&self, process: u32, first: RecordMark, second: RecordMark) -> Error {
         let line = first.line;
         if self.history.anonymous {
             let problem = format!(
@@ -157,7 +165,7 @@ impl Pairing {
     }
 
     #[cold]
-    fn no_call(&self, process: u32, mark: Mark) -> Error {
+    fn no_call(&self, process: u32, mark: RecordMark) -> Error {
         self.mistake(
             process,
             mark,
@@ -165,13 +173,13 @@ impl Pairing {
         )
     }
 
-    fn mistake(&self, process: u32, mark: Mark, problem: &str) -> Error {
+    fn mistake(&self, process: u32, mark: RecordMark, problem: &str) -> Error {
         Error::at(mark.line, format!("process {} {problem}", self.history.process_name(process)))
     }
 }
 
 #[cold]
-fn no_process(mark: Mark) -> Error {
+fn no_process(mark: RecordMark) -> Error {
     Error::at(mark.line, "the record has no `process`; give it the number of its client")
 }
 

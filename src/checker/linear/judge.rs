@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::engine::{Meter, Pace, Timeline};
-use super::part::{Finding, Object, Part};
+use super::engine::{Meter, SearchPace, Timeline};
+use super::part::{KeyVerdict, ObjectKind, Part};
 use crate::checker::keys::{self, Key, Verdicts};
 use crate::checker::{Budget, Exhausted, Judgement, Settings};
 use crate::history::{Error, History};
@@ -15,11 +15,11 @@ const KEYS_AT_ONCE: usize = 256;
 
 /// Judges each key of `history` as an `object`.
 pub fn judge(
-    object: &impl Object,
+    object: &impl ObjectKind,
     history: &History,
     settings: &Settings,
     budget: &Budget,
-    pace: Pace,
+    pace: SearchPace,
 ) -> Result<Judgement, Error> {
     let not_started = |why| {
         Ok(Judgement::unknown(format!("The check of {} operations did not start: {why}.", history.len())))
@@ -42,9 +42,9 @@ pub fn judge(
         object.check(&Part { history, settings, meter: Meter::new(budget, outside, threads), pace, ids })
     };
     let judgement = |finding| match finding {
-        Finding::Valid => Judgement::valid(""),
-        Finding::Invalid(anomalies) => Judgement::invalid(anomalies),
-        Finding::Undecided { at, why } => undecided(history, at, why),
+        KeyVerdict::Valid => Judgement::valid(""),
+        KeyVerdict::Invalid(anomalies) => Judgement::invalid(anomalies),
+        KeyVerdict::Undecided { at, why } => undecided(history, at, why),
     };
     // Returns the keys that more effort may decide, each with the operation that its check got to.
     let check_keys = |which: &mut dyn Iterator<Item = usize>, pace, verdicts: &mut Verdicts| {
@@ -59,7 +59,7 @@ pub fn judge(
             };
             for (key, finding) in batch.into_iter().zip(found) {
                 match finding? {
-                    Finding::Undecided { at, why: None } => hard.push((key, at)),
+                    KeyVerdict::Undecided { at, why: None } => hard.push((key, at)),
                     finding => verdicts.add(&keys[key].0, judgement(finding)),
                 }
             }

@@ -1,14 +1,14 @@
 //! Strings that are read, replaced and appended to.
 
 use super::engine::{Role, Rules};
-use super::part::{Finding, Object, Part};
+use super::part::{KeyVerdict, ObjectKind, Part};
 use super::witness::{Describe, decide};
 use crate::history::{Error, Op, Outcome, Value};
 
-pub struct Kv;
+pub struct KvObject;
 
 #[derive(PartialEq, Eq, Hash)]
-enum Action<'h> {
+enum KvOp<'h> {
     Get(Prefix),
     Put(Prefix),
     Append(&'h [u8]),
@@ -24,8 +24,8 @@ struct Strings<'h> {
     initial: &'h [u8],
 }
 
-impl Object for Kv {
-    fn check(&self, part: &Part) -> Result<Finding, Error> {
+impl ObjectKind for KvObject {
+    fn check(&self, part: &Part) -> Result<KeyVerdict, Error> {
         let initial = part.settings.initial.as_ref().map_or(Some(""), serde_json::Value::as_str);
         let initial =
             initial.ok_or_else(|| Error::Settings("for kv, --initial is a JSON string".to_owned()))?;
@@ -49,9 +49,9 @@ impl Object for Kv {
         let timeline = part.timeline(|op| {
             Ok(match op.f() {
                 "get" if op.outcome() != Outcome::Ok => None,
-                "get" => results.next().map(Action::Get),
-                "put" => Some(Action::Put(strings.find(text(op, part.argument(op))?))),
-                "append" => Some(Action::Append(text(op, part.argument(op))?)),
+                "get" => results.next().map(KvOp::Get),
+                "put" => Some(KvOp::Put(strings.find(text(op, part.argument(op))?))),
+                "append" => Some(KvOp::Append(text(op, part.argument(op))?)),
                 _ => return Err(op.reject("kv has `get`, `put` and `append`")),
             })
         })?;
@@ -88,33 +88,33 @@ impl Strings<'_> {
 
 impl<'h> Rules for Strings<'h> {
     type State = Prefix;
-    type Op = Action<'h>;
+    type Op = KvOp<'h>;
 
     fn initial(&self) -> Prefix {
         self.find(self.initial)
     }
 
     #[inline]
-    fn step(&self, state: &Prefix, op: &Action) -> Option<Prefix> {
+    fn step(&self, state: &Prefix, op: &KvOp) -> Option<Prefix> {
         match *op {
-            Action::Get(seen) => (*state == seen).then_some(seen),
-            Action::Put(prefix) => Some(prefix),
-            Action::Append(text) => Some(state.and_then(|prefix| self.append(prefix, text))),
+            KvOp::Get(seen) => (*state == seen).then_some(seen),
+            KvOp::Put(prefix) => Some(prefix),
+            KvOp::Append(text) => Some(state.and_then(|prefix| self.append(prefix, text))),
         }
     }
 
-    fn role(&self, op: &Action) -> Role {
+    fn role(&self, op: &KvOp) -> Role {
         match op {
-            Action::Get(_) => Role::Read,
-            Action::Put(_) => Role::Overwrite,
-            Action::Append(_) => Role::Unconditional,
+            KvOp::Get(_) => Role::Read,
+            KvOp::Put(_) => Role::Overwrite,
+            KvOp::Append(_) => Role::Unconditional,
         }
     }
 
-    fn leaves(&self, op: &Action) -> Option<Prefix> {
+    fn leaves(&self, op: &KvOp) -> Option<Prefix> {
         match *op {
-            Action::Get(prefix) | Action::Put(prefix) => Some(prefix),
-            Action::Append(_) => None,
+            KvOp::Get(prefix) | KvOp::Put(prefix) => Some(prefix),
+            KvOp::Append(_) => None,
         }
     }
 
@@ -124,8 +124,8 @@ impl<'h> Rules for Strings<'h> {
     }
 
     #[inline]
-    fn may_lead_to(&self, state: &Prefix, read: &Action) -> bool {
-        let (&Some(state), &Action::Get(Some(seen))) = (state, read) else { return false };
+    fn may_lead_to(&self, state: &Prefix, read: &KvOp) -> bool {
+        let (&Some(state), &KvOp::Get(Some(seen))) = (state, read) else { return false };
         seen.0 >= state.0 && self.text(seen).starts_with(self.text(state))
     }
 }
@@ -135,11 +135,11 @@ impl Describe for Strings<'_> {
         "the value was"
     }
 
-    fn show(&self, state: &Prefix, _culprit: &Action) -> Option<String> {
+    fn show(&self, state: &Prefix, _culprit: &KvOp) -> Option<String> {
         Some(serde_json::Value::from(String::from_utf8_lossy(self.text((*state)?))).to_string())
     }
 
-    fn extends(&self, op: &Action, culprit: &Action) -> bool {
-        matches!(culprit, Action::Get(seen) if op != culprit && self.may_lead_to(seen, op))
+    fn extends(&self, op: &KvOp, culprit: &KvOp) -> bool {
+        matches!(culprit, KvOp::Get(seen) if op != culprit && self.may_lead_to(seen, op))
     }
 }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::engine::{Role, Rules};
-use super::part::{Finding, Object, Part};
+use super::part::{KeyVerdict, ObjectKind, Part};
 use super::witness::{Describe, decide};
 use crate::checker::keys::argument;
 use crate::history::{Error, Op, Outcome, Value};
@@ -108,9 +108,9 @@ pub trait Model: Send + Sync + 'static {
     }
 }
 
-pub struct Custom<M>(pub M);
+pub struct UserModel<M>(pub M);
 
-impl<M: Model> Custom<M> {
+impl<M: Model> UserModel<M> {
     fn request(op: Op, independent: bool) -> Result<M::Request, Error> {
         // A read's call has no value, though its result has.
         let value = if op.call_value().is_null() { Value::NULL } else { argument(op, independent) };
@@ -118,12 +118,12 @@ impl<M: Model> Custom<M> {
     }
 }
 
-impl<M: Model> Object for Custom<M> {
+impl<M: Model> ObjectKind for UserModel<M> {
     fn key(&self, op: Op, independent: bool) -> Result<Option<String>, Error> {
         Ok(self.0.key(&Self::request(op, independent)?))
     }
 
-    fn check(&self, part: &Part) -> Result<Finding, Error> {
+    fn check(&self, part: &Part) -> Result<KeyVerdict, Error> {
         let model = &self.0;
         let initial = part
             .settings
@@ -143,7 +143,7 @@ impl<M: Model> Object for Custom<M> {
             let response = result.map(Value::parse).transpose().map_err(|error| op.reject(error))?;
             Ok(Some(Exchange { request, response, recorded: (op.f(), op.call_value(), result) }))
         })?;
-        Ok(decide(part, &Sequential { model, initial }, &timeline))
+        Ok(decide(part, &UserRules { model, initial }, &timeline))
     }
 }
 
@@ -168,12 +168,12 @@ impl<M: Model> Hash for Exchange<'_, M> {
     }
 }
 
-struct Sequential<'h, M: Model> {
+struct UserRules<'h, M: Model> {
     model: &'h M,
     initial: M::State,
 }
 
-impl<'h, M: Model> Rules for Sequential<'h, M> {
+impl<'h, M: Model> Rules for UserRules<'h, M> {
     type State = M::State;
     type Op = Exchange<'h, M>;
 
@@ -200,7 +200,7 @@ impl<'h, M: Model> Rules for Sequential<'h, M> {
     }
 }
 
-impl<M: Model> Describe for Sequential<'_, M> {
+impl<M: Model> Describe for UserRules<'_, M> {
     fn was(&self) -> &'static str {
         "the state was"
     }

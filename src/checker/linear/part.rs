@@ -1,11 +1,11 @@
 //! The operations on one key, as a model receives them.
 
-use super::engine::{Conclusion, Meter, Pace, Rules, Timeline, search};
+use super::engine::{Conclusion, Meter, Rules, SearchPace, Timeline, search};
 use crate::checker::{Anomaly, Exhausted, Settings, keys};
 use crate::history::{Error, History, Op, Value};
 
 /// A kind of object, of which each key of a history is one.
-pub trait Object: Send + Sync {
+pub trait ObjectKind: Send + Sync {
     /// What a pass proves, as the end of a sentence about the operations.
     fn proves(&self, _settings: &Settings) -> &'static str {
         "are linearizable"
@@ -16,11 +16,11 @@ pub trait Object: Send + Sync {
         Ok(None)
     }
 
-    fn check(&self, part: &Part) -> Result<Finding, Error>;
+    fn check(&self, part: &Part) -> Result<KeyVerdict, Error>;
 }
 
 /// The verdict on one key.
-pub enum Finding {
+pub enum KeyVerdict {
     Valid,
     Invalid(Vec<Anomaly>),
     /// Nothing is wrong before the operation with this id. With no reason, more effort may decide.
@@ -35,7 +35,7 @@ pub struct Part<'h> {
     pub history: &'h History,
     pub settings: &'h Settings,
     pub meter: Meter<'h>,
-    pub pace: Pace,
+    pub pace: SearchPace,
     /// `None` is the whole history.
     pub ids: Option<&'h [u32]>,
 }

@@ -3,8 +3,8 @@
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::engine::{Class, Guidance, Role, Rules, Supply, UNLIMITED};
-use super::part::{Finding, Object, Part};
+use super::engine::{Guidance, OpClass, Role, Rules, Supply, UNLIMITED};
+use super::part::{KeyVerdict, ObjectKind, Part};
 use super::witness::{Describe, decide};
 use crate::history::{Error, Outcome, Value};
 
@@ -22,20 +22,20 @@ const ANY: Code = Code::MAX;
 
 /// A write needs `ANY`, and a read leaves what it needs.
 #[derive(PartialEq, Eq, Hash)]
-struct Change {
+struct RegisterOp {
     needs: Code,
     leaves: Code,
 }
 
-struct Register<F> {
+struct RegisterRules<F> {
     initial: Code,
     /// See [`Describe`].
     was: &'static str,
     show: F,
 }
 
-impl Object for CasRegister {
-    fn check(&self, part: &Part) -> Result<Finding, Error> {
+impl ObjectKind for CasRegister {
+    fn check(&self, part: &Part) -> Result<KeyVerdict, Error> {
         let mut buffer = Vec::new();
         let mut listed = IndexSet::<Value, FxBuildHasher>::default();
         let mut code = |value| match Value::as_i64(value).and_then(|int| Code::try_from(int).ok()) {
@@ -62,14 +62,14 @@ impl Object for CasRegister {
                 },
                 _ => return Err(op.reject("cas-register has `read`, `write` and `cas`")),
             };
-            Ok((needs != leaves || op.outcome() == Outcome::Ok).then_some(Change { needs, leaves }))
+            Ok((needs != leaves || op.outcome() == Outcome::Ok).then_some(RegisterOp { needs, leaves }))
         })?;
         let show = |code: Code| match code.checked_sub(FIRST_LISTED) {
             Some(place) => listed[place as usize].to_string(),
             None => code.to_string(),
         };
-        let mut finding = decide(part, &Register { initial, was: "the register was", show }, &timeline);
-        if let Finding::Invalid(anomalies) = &mut finding
+        let mut finding = decide(part, &RegisterRules { initial, was: "the register was", show }, &timeline);
+        if let KeyVerdict::Invalid(anomalies) = &mut finding
             && part.is_foreign()
             && let Some(shown) = anomalies[0].first_shown_by()
             && let Ok(place) = timeline.steps.binary_search_by_key(&shown.index, |step| step.call.into())
@@ -88,59 +88,59 @@ impl Object for CasRegister {
     }
 }
 
-impl Object for Mutex {
-    fn check(&self, part: &Part) -> Result<Finding, Error> {
+impl ObjectKind for Mutex {
+    fn check(&self, part: &Part) -> Result<KeyVerdict, Error> {
         let held = part.settings.initial.as_ref().map_or(Some(false), serde_json::Value::as_bool);
         let held =
             held.ok_or_else(|| Error::Settings("for a mutex, --initial is true (held) or false".to_owned()))?;
         let timeline = part.timeline(|op| match op.f() {
-            "acquire" => Ok(Some(Change { needs: 0, leaves: 1 })),
-            "release" => Ok(Some(Change { needs: 1, leaves: 0 })),
+            "acquire" => Ok(Some(RegisterOp { needs: 0, leaves: 1 })),
+            "release" => Ok(Some(RegisterOp { needs: 1, leaves: 0 })),
             _ => Err(op.reject("mutex has `acquire` and `release`")),
         })?;
         let show = |code| if code == 0 { "free" } else { "held" }.to_owned();
-        Ok(decide(part, &Register { initial: held.into(), was: "the lock was", show }, &timeline))
+        Ok(decide(part, &RegisterRules { initial: held.into(), was: "the lock was", show }, &timeline))
     }
 }
 
-impl<F: Fn(Code) -> String> Describe for Register<F> {
+impl<F: Fn(Code) -> String> Describe for RegisterRules<F> {
     fn was(&self) -> &'static str {
         self.was
     }
 
-    fn show(&self, state: &Code, _culprit: &Change) -> Option<String> {
+    fn show(&self, state: &Code, _culprit: &RegisterOp) -> Option<String> {
         Some((self.show)(*state))
     }
 
-    fn expects(&self, op: &Change) -> Option<Code> {
+    fn expects(&self, op: &RegisterOp) -> Option<Code> {
         (op.needs != ANY).then_some(op.needs)
     }
 }
 
 /// One link of a chain that is being traced back from the value that it must leave.
-struct Link {
+struct ChainLink {
     needs: Code,
-    class: Class,
+    class: OpClass,
     /// The link that follows it.
     next: usize,
     cost: usize,
 }
 
-impl<F: Fn(Code) -> String> Rules for Register<F> {
+impl<F: Fn(Code) -> String> Rules for RegisterRules<F> {
     type State = Code;
-    type Op = Change;
+    type Op = RegisterOp;
 
     fn initial(&self) -> Code {
         self.initial
     }
 
     #[inline]
-    fn step(&self, state: &Code, op: &Change) -> Option<Code> {
+    fn step(&self, state: &Code, op: &RegisterOp) -> Option<Code> {
         (op.needs == *state || op.needs == ANY).then_some(op.leaves)
     }
 
     #[inline]
-    fn role(&self, op: &Change) -> Role {
+    fn role(&self, op: &RegisterOp) -> Role {
         match op.needs {
             ANY => Role::Overwrite,
             needs if needs == op.leaves => Role::Read,
@@ -148,7 +148,7 @@ impl<F: Fn(Code) -> String> Rules for Register<F> {
         }
     }
 
-    fn leaves(&self, op: &Change) -> Option<Code> {
+    fn leaves(&self, op: &RegisterOp) -> Option<Code> {
         Some(op.leaves)
     }
 
@@ -156,7 +156,7 @@ impl<F: Fn(Code) -> String> Rules for Register<F> {
         Guidance::Complete
     }
 
-    fn tags(&self, op: &Change) -> impl IntoIterator<Item = u64> {
+    fn tags(&self, op: &RegisterOp) -> impl IntoIterator<Item = u64> {
         [op.leaves.into()]
     }
 
@@ -164,18 +164,18 @@ impl<F: Fn(Code) -> String> Rules for Register<F> {
     fn guide(
         &self,
         state: Option<&Code>,
-        goal: &Change,
-        supply: &Supply<Change>,
-        offer: &mut impl FnMut(&[Class]),
+        goal: &RegisterOp,
+        supply: &Supply<RegisterOp>,
+        offer: &mut impl FnMut(&[OpClass]),
     ) {
         if supply.tagged(goal.needs.into()).next().is_none() {
             return;
         }
-        let mut links = vec![Link { needs: goal.needs, class: 0, next: 0, cost: 0 }];
+        let mut links = vec![ChainLink { needs: goal.needs, class: 0, next: 0, cost: 0 }];
         // A value from which a path costs nothing needs no second path.
         let mut free = FxHashSet::default();
         let mut at = 0;
-        while let Some(&Link { needs: value, cost, .. }) = links.get(at) {
+        while let Some(&ChainLink { needs: value, cost, .. }) = links.get(at) {
             for class in supply.tagged(value.into()) {
                 if !supply.work(1) {
                     return;
@@ -195,7 +195,7 @@ impl<F: Fn(Code) -> String> Rules for Register<F> {
                 }
                 free.extend((cost == 0).then_some(needs));
                 if needs != ANY {
-                    links.push(Link { needs, class, next: at, cost });
+                    links.push(ChainLink { needs, class, next: at, cost });
                 }
             }
             at += 1;

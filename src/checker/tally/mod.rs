@@ -6,26 +6,30 @@ mod set;
 
 use super::{Budget, Checker, Judgement, Models, Settings, keys};
 use crate::history::{Error, History, Value};
-use object::Object;
+use object::TallyOps;
 
 pub(super) fn register(models: &mut Models) {
-    models.add("set", "A set: no acknowledged element is lost, and none is invented", Tally(set::judge));
+    models.add(
+        "set",
+        "A set: no acknowledged element is lost, and none is invented",
+        TallyChecker(set::judge),
+    );
     models.add(
         "counter",
         "A counter: each read lies between what must and may have been added",
-        Tally(counter::judge),
+        TallyChecker(counter::judge),
     );
 }
 
 /// Judges one set or counter, from its initial state.
-type Judge = for<'h> fn(&Object<'h>, Value<'h>, &Settings) -> Result<Judgement, Error>;
+type TallyJudge = for<'h> fn(&TallyOps<'h>, Value<'h>, &Settings) -> Result<Judgement, Error>;
 
-struct Tally(Judge);
+struct TallyChecker(TallyJudge);
 
 /// About what a check takes for each operation.
 const BYTES_PER_OP: u64 = 200;
 
-impl Checker for Tally {
+impl Checker for TallyChecker {
     fn check(&self, history: &History, settings: &Settings, budget: &Budget) -> Result<Judgement, Error> {
         if let Some(level) = settings.consistency.filter(|level| level.is_isolation_level()) {
             return Err(Error::Settings(format!(
@@ -37,7 +41,7 @@ impl Checker for Tally {
         let initial =
             settings.initial.as_ref().map_or(Value::NULL, |json| Value::from_json(json, &mut buffer));
         keys::judge_each(history, settings, budget, BYTES_PER_OP, |ids| {
-            self.0(&Object::new(history, keys::ops(history, ids), settings)?, initial, settings)
+            self.0(&TallyOps::new(history, keys::ops(history, ids), settings)?, initial, settings)
         })
     }
 }

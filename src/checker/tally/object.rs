@@ -9,17 +9,17 @@ use crate::history::{Error, History, Note, Op, Outcome, Value};
 pub const NEVER: u64 = u64::MAX;
 
 /// Operations with their values, in the order of their calls.
-pub struct Object<'h> {
+pub struct TallyOps<'h> {
     pub history: &'h History,
     pub adds: Vec<(Op<'h>, Value<'h>)>,
     /// Only those that are `ok`.
-    pub reads: Vec<Read<'h>>,
+    pub reads: Vec<TallyRead<'h>>,
     /// Final reads that did not succeed, and that no other on the same node makes up for.
     missed: Vec<Op<'h>>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Read<'h> {
+pub struct TallyRead<'h> {
     pub op: Op<'h>,
     pub value: Value<'h>,
     /// It must be fresh at every level.
@@ -31,18 +31,18 @@ pub struct Read<'h> {
 
 /// Where an operation went: its node or, if the history does not say, its process.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Site<'h> {
+pub enum ReadSite<'h> {
     Node(&'h str),
     Process(u32),
 }
 
-impl<'h> Site<'h> {
+impl<'h> ReadSite<'h> {
     pub fn of(op: Op<'h>) -> Self {
         op.node().map_or(Self::Process(op.process()), Self::Node)
     }
 }
 
-impl<'h> Object<'h> {
+impl<'h> TallyOps<'h> {
     pub fn new(
         history: &'h History,
         ops: impl Iterator<Item = Op<'h>>,
@@ -55,7 +55,7 @@ impl<'h> Object<'h> {
                 "add" | "broadcast" => adds.push((op, keys::argument(op, settings.independent))),
                 "read" if op.outcome() == Outcome::Ok => {
                     let value = keys::result(op, settings.independent)?;
-                    reads.push(Read { op, value, is_final: false, is_early: true });
+                    reads.push(TallyRead { op, value, is_final: false, is_early: true });
                 }
                 "read" => missed.push(op),
                 _ => return Err(op.reject(format!("{} has `add` and `read`", settings.model))),
@@ -72,13 +72,13 @@ impl<'h> Object<'h> {
         let mut sites = FxHashSet::default();
         if let Some(healed) = notes.iter().rfind(|at| at.note == Note::FinalReads) {
             for read in self.reads.iter_mut().rev().take_while(|read| read.op.index() > healed.index) {
-                (read.is_final, read.is_early) = (sites.insert(Site::of(read.op)), false);
+                (read.is_final, read.is_early) = (sites.insert(ReadSite::of(read.op)), false);
             }
             self.missed.retain(|op| op.index() > healed.index);
         } else {
             for read in self.reads.iter_mut().filter(|read| is_marked(read.op)) {
                 (read.is_final, read.is_early) = (true, false);
-                sites.insert(Site::of(read.op));
+                sites.insert(ReadSite::of(read.op));
             }
             let last_reads_failed = self.last_reads_failed(settings);
             self.missed.retain(|&op| is_marked(op));
@@ -88,7 +88,7 @@ impl<'h> Object<'h> {
                 last.is_final = self.missed.is_empty() && !last_reads_failed;
             }
         }
-        self.missed.retain(|&op| !sites.contains(&Site::of(op)));
+        self.missed.retain(|&op| !sites.contains(&ReadSite::of(op)));
     }
 
     /// Whether reads were called after the last add and none succeeded, in a history that is said to be
@@ -100,7 +100,7 @@ impl<'h> Object<'h> {
             && self.missed.last().map(|read| read.id()) > last_add
     }
 
-    pub fn finals(&self) -> impl Iterator<Item = &Read<'h>> {
+    pub fn finals(&self) -> impl Iterator<Item = &TallyRead<'h>> {
         self.reads.iter().filter(|read| read.is_final)
     }
 

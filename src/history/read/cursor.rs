@@ -10,7 +10,7 @@ use crate::history::tape::Tape;
 const MAX_DEPTH: u32 = 100;
 
 /// Why parsing stopped.
-pub enum Stop {
+pub enum ParseStop {
     /// The text ended within a record.
     Short,
     /// Boxed, so that a result fits in registers.
@@ -18,7 +18,7 @@ pub enum Stop {
     Bad(Box<String>),
 }
 
-impl Stop {
+impl ParseStop {
     /// For a text that has no more to come.
     pub fn problem(self) -> String {
         match self {
@@ -28,11 +28,11 @@ impl Stop {
     }
 }
 
-pub type Parse<T = ()> = Result<T, Stop>;
+pub type Parse<T = ()> = Result<T, ParseStop>;
 
 #[cold]
 pub fn bad<T>(problem: impl Into<String>) -> Parse<T> {
-    Err(Stop::Bad(Box::new(problem.into())))
+    Err(ParseStop::Bad(Box::new(problem.into())))
 }
 
 /// The depth of the values within a value at `depth`.
@@ -57,7 +57,7 @@ impl<'t> Cursor<'t> {
 
     #[inline(always)]
     pub fn peek(&self) -> Parse<u8> {
-        self.text.get(self.at).copied().ok_or(Stop::Short)
+        self.text.get(self.at).copied().ok_or(ParseStop::Short)
     }
 
     #[inline(always)]
@@ -76,7 +76,7 @@ impl<'t> Cursor<'t> {
     #[inline(always)]
     pub fn take(&mut self, belongs: impl Fn(u8) -> bool) -> Parse<&'t [u8]> {
         let rest = self.rest();
-        let length = rest.iter().position(|&byte| !belongs(byte)).ok_or(Stop::Short)?;
+        let length = rest.iter().position(|&byte| !belongs(byte)).ok_or(ParseStop::Short)?;
         self.at += length;
         Ok(&rest[..length])
     }
@@ -189,7 +189,7 @@ impl<'t> Cursor<'t> {
     }
 
     fn code_unit(&mut self) -> Parse<u16> {
-        let digits = self.rest().get(1..5).ok_or(Stop::Short)?;
+        let digits = self.rest().get(1..5).ok_or(ParseStop::Short)?;
         let Ok(unit) = u16::from_str_radix(&digits.to_str_lossy(), 16) else {
             return self.expected("`u` and four hexadecimal digits");
         };

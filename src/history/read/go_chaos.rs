@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::cursor::{Cursor, Parse, Stop, bad};
+use super::cursor::{Cursor, Parse, ParseStop, bad};
 use super::json::Json;
 use super::record::{Syntax, process};
-use crate::history::batch::{Batch, Kind, NEMESIS, RawRecord};
+use crate::history::batch::{Batch, NEMESIS, RawRecord, RecordKind};
 use crate::history::fault::INITIAL;
 use crate::history::op::NAMED;
 use crate::history::pairing::check_tape_size;
@@ -20,8 +20,8 @@ pub fn starts(text: &[u8]) -> Option<bool> {
     let mut tape = Tape::default();
     match Json::value(&mut Cursor::new(text), &mut tape, 0) {
         Ok(()) => Some(matches!(fields(Value(&tape.0), ["action", "type"]), [Some(_), None])),
-        Err(Stop::Bad(_)) => Some(false),
-        Err(Stop::Short) => None,
+        Err(ParseStop::Bad(_)) => Some(false),
+        Err(ParseStop::Short) => None,
     }
 }
 
@@ -46,12 +46,12 @@ fn translate(line: Value, batch: &mut Batch) -> Option<RawRecord> {
     let mut process = process(proc?.as_i64()?, batch);
     let tape = &mut batch.tape;
     let (kind, f) = match action?.as_bytes()? {
-        b"call" => (Kind::Call, Some(call(data, tape)?)),
+        b"call" => (RecordKind::Call, Some(call(data, tape)?)),
         b"return" => result(data, tape)?,
         b"dump" | b"summarize" => {
             balances(data, tape)?;
             process = NAMED | batch.names.number(NEMESIS.as_bytes());
-            (Kind::Result(Outcome::Info), Some(INITIAL))
+            (RecordKind::Result(Outcome::Info), Some(INITIAL))
         }
         _ => return None,
     };
@@ -81,7 +81,7 @@ fn call(data: Value, tape: &mut Tape) -> Option<&'static str> {
 }
 
 /// Writes the value of a result. For now, that of a transfer is the pair of balances that it read, or null.
-fn result(data: Value, tape: &mut Tape) -> Option<(Kind, Option<&'static str>)> {
+fn result(data: Value, tape: &mut Tape) -> Option<(RecordKind, Option<&'static str>)> {
     let [read, ok, from, to, unknown] =
         fields(data, ["Balances", "Ok", "FromBalance", "ToBalance", "Unknown"]);
     let (at, read) = (tape.0.len(), read?);
@@ -105,7 +105,7 @@ fn result(data: Value, tape: &mut Tape) -> Option<(Kind, Option<&'static str>)> 
     if tape.0.len() == at {
         tape.tag(NULL);
     }
-    Some((Kind::Result(outcome), f))
+    Some((RecordKind::Result(outcome), f))
 }
 
 fn balances(list: Value, tape: &mut Tape) -> Option<()> {

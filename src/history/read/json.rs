@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::cursor::{Cursor, Parse, Stop, deeper};
+use super::cursor::{Cursor, Parse, ParseStop, deeper};
 use super::record::Syntax;
 use crate::history::tape::{FALSE, LIST, MAP, NULL, TRUE, Tape};
 
@@ -104,7 +104,7 @@ fn boolean(cursor: &mut Cursor, tape: &mut Tape) -> Parse {
     } else if cursor.eat(b"false") {
         tape.tag(FALSE);
     } else if ["true", "false", "null"].iter().any(|word| word.as_bytes().starts_with(cursor.rest())) {
-        return Err(Stop::Short);
+        return Err(ParseStop::Short);
     } else {
         return cursor.expected("a value");
     }

@@ -5,9 +5,9 @@ use memchr::memchr;
 
 use super::cursor::{Cursor, Parse, bad};
 use super::edn::Edn;
-use super::log_line::Line;
+use super::log_line::LogLine;
 use super::record::{Parsed, Syntax, parse_kind, parse_name, parse_process};
-use crate::history::batch::{Batch, Kind, RawRecord};
+use crate::history::batch::{Batch, RawRecord, RecordKind};
 use crate::history::op::NAMED;
 use crate::history::tape::{MAP, NULL};
 use crate::history::{Error, Outcome};
@@ -79,7 +79,9 @@ pub fn parse_all(text: &[u8], last: bool, batch: &mut Batch, edges: &mut Edges) 
             // What is left of `nil` would read as a symbol.
             None if matches!(rest, [.., b'\t' | b' ', b'n'] | [.., b'\t' | b' ', b'n', b'i']) => break,
             // So may any text be what is left of a prefix, unless this chunk shows that it is in place.
-            None if edges.text_may_follow != Some(true) && matches!(Line::of(rest), Line::Text) => break,
+            None if edges.text_may_follow != Some(true) && matches!(LogLine::of(rest), LogLine::Text) => {
+                break;
+            }
             None if last => parse_line(&[rest, b"\n"].concat(), parsed.lines, batch, edges),
             None => break,
         };
@@ -99,20 +101,20 @@ pub fn parse_all(text: &[u8], last: bool, batch: &mut Batch, edges: &mut Edges) 
 /// A message may hold a CR, as the progress of a download does, but no operation may follow one.
 fn hides_an_operation(line: &[u8]) -> bool {
     let Some(first) = memchr(b'\r', line) else { return false };
-    line[first + 1..].split_str("\r").any(|part| matches!(Line::of(part), Line::Operation(_)))
+    line[first + 1..].split_str("\r").any(|part| matches!(LogLine::of(part), LogLine::Operation(_)))
 }
 
 /// `line` has its line end.
 fn parse_line(line: &[u8], number: u32, batch: &mut Batch, edges: &mut Edges) -> Parse {
-    match Line::of(line) {
-        Line::Blank => {}
-        Line::Operation(operation) => {
+    match LogLine::of(line) {
+        LogLine::Blank => {}
+        LogLine::Operation(operation) => {
             edges.text_may_follow = Some(parse_operation(operation, number, batch)?)
         }
-        Line::TestStart if !batch.records.is_empty() => return bad(SECOND_TEST),
-        Line::TestStart => (edges.leading_start, edges.text_may_follow) = (Some(number), Some(true)),
-        Line::Message => edges.text_may_follow = Some(true),
-        Line::Text => match edges.text_may_follow {
+        LogLine::TestStart if !batch.records.is_empty() => return bad(SECOND_TEST),
+        LogLine::TestStart => (edges.leading_start, edges.text_may_follow) = (Some(number), Some(true)),
+        LogLine::Message => edges.text_may_follow = Some(true),
+        LogLine::Text => match edges.text_may_follow {
             Some(true) => {}
             Some(false) => return bad(NOT_A_HISTORY),
             None => drop(edges.leading_text.get_or_insert(number)),
@@ -134,7 +136,7 @@ fn parse_operation(operation: &[u8], number: u32, batch: &mut Batch) -> Parse<bo
     let tape = &mut batch.tape;
     // The nemesis's values are printed bare, as in `fully connected`, and an exception takes many lines.
     let free_value = process & NAMED != 0
-        || matches!(kind, Kind::Result(Outcome::Fail | Outcome::Info))
+        || matches!(kind, RecordKind::Result(Outcome::Fail | Outcome::Info))
             && cursor.rest().trim_ascii_start().starts_with(b"#error {");
     if free_value {
         let text = cursor.rest().trim_ascii();

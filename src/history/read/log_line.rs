@@ -14,13 +14,13 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use memchr::memmem::Finder;
 
-use crate::history::batch::Kind;
+use crate::history::batch::RecordKind;
 
 /// The loggers of operations. The second took over from the first.
 static LOGGERS: LazyLock<[Finder; 2]> = LazyLock::new(|| ["jepsen.util", "jepsen.print"].map(Finder::new));
 
 #[derive(Clone, Copy)]
-pub enum Line<'t> {
+pub enum LogLine<'t> {
     Blank,
     /// Whatever is meant as an operation, even a malformed one, less the logger's prefix.
     Operation(&'t [u8]),
@@ -32,7 +32,7 @@ pub enum Line<'t> {
     Text,
 }
 
-impl<'t> Line<'t> {
+impl<'t> LogLine<'t> {
     #[inline]
     pub fn of(line: &'t [u8]) -> Self {
         // The two plainest layouts are worth a short cut.
@@ -69,7 +69,7 @@ fn starts_as_operation(text: &[u8], indented: bool) -> bool {
     if is_type(kind) && is_keyword(f) {
         return is_process || is_keyword(process) && !indented;
     }
-    let lost_its_colons = Kind::named(kind).is_some() && !f.is_empty();
+    let lost_its_colons = RecordKind::named(kind).is_some() && !f.is_empty();
     is_process && !indented && (is_keyword(kind) || is_keyword(f) || lost_its_colons)
 }
 
@@ -120,5 +120,5 @@ fn is_keyword(word: &[u8]) -> bool {
 }
 
 fn is_type(word: &[u8]) -> bool {
-    word.strip_prefix(b":").and_then(Kind::named).is_some()
+    word.strip_prefix(b":").and_then(RecordKind::named).is_some()
 }

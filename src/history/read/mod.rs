@@ -23,7 +23,7 @@ use super::tape::Tape;
 use super::{Error, History};
 use assembly::Assembly;
 use chunks::Chunks;
-use cursor::{Cursor, Stop};
+use cursor::{Cursor, ParseStop};
 pub(crate) use folder::history_in;
 pub use order::Order;
 use record::Syntax;
@@ -63,12 +63,13 @@ impl History {
 
 /// Adds one JSON object to `batch`.
 pub(super) fn json_record(text: &[u8], batch: &mut Batch) -> Result<(), String> {
-    record::parse::<json::Json>(&mut Cursor::new(text), batch, &mut Tape::default()).map_err(Stop::problem)
+    record::parse::<json::Json>(&mut Cursor::new(text), batch, &mut Tape::default())
+        .map_err(ParseStop::problem)
 }
 
 /// Adds one JSON value to `tape`.
 pub(super) fn json_value(text: &[u8], tape: &mut Tape) -> Result<(), String> {
-    json::Json::value(&mut Cursor::new(text), tape, 0).map_err(Stop::problem)
+    json::Json::value(&mut Cursor::new(text), tape, 0).map_err(ParseStop::problem)
 }
 
 fn read(reader: impl Read + Send, assembly: Assembly) -> Result<History, Error> {

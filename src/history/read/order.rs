@@ -2,8 +2,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::history::batch::{Batch, Kind, NEMESIS, NO_PROCESS};
-use crate::history::op::{Entry, Mark, NAMED};
+use crate::history::batch::{Batch, NEMESIS, NO_PROCESS, RecordKind};
+use crate::history::op::{NAMED, PairedRecords, RecordMark};
 use crate::history::{Error, History, Outcome};
 
 /// The clocks of two clients may differ by this many nanoseconds, or by a twentieth of the history's length
@@ -23,16 +23,16 @@ pub enum Order {
 /// A record, and one that comes before it in the file but `by` nanoseconds after it in time.
 #[derive(Clone, Copy)]
 struct Inversion {
-    record: Mark,
-    above: Mark,
+    record: RecordMark,
+    above: RecordMark,
     by: u64,
 }
 
 impl Inversion {
-    const NONE: Self = Self { record: Mark::NONE, above: Mark::NONE, by: 0 };
+    const NONE: Self = Self { record: RecordMark::NONE, above: RecordMark::NONE, by: 0 };
 
     #[inline]
-    fn keep_worst(&mut self, record: Mark, above: Mark) {
+    fn keep_worst(&mut self, record: RecordMark, above: RecordMark) {
         // No time is later than that of a record with none.
         let by = above.time.saturating_sub(record.time);
         if by > self.by {
@@ -48,14 +48,14 @@ impl Inversion {
 /// is written, so its *result* is never earlier than a record above that call.
 pub fn check_agreement(history: &History) -> Result<(), Error> {
     let (mut of_calls, mut of_results) = (Inversion::NONE, Inversion::NONE);
-    let (mut start, mut latest) = (u64::MAX, Mark { time: 0, ..Mark::NONE });
-    let mut previous_result = Mark::NONE;
+    let (mut start, mut latest) = (u64::MAX, RecordMark { time: 0, ..RecordMark::NONE });
+    let mut previous_result = RecordMark::NONE;
     for entry in history.entries.iter().filter(|_| !history.results_only) {
         if previous_result.index < entry.call.index {
             latest = later(latest, previous_result);
         }
         of_calls.keep_worst(entry.call, latest);
-        previous_result = if entry.outcome == Outcome::Info { Mark::NONE } else { entry.result };
+        previous_result = if entry.outcome == Outcome::Info { RecordMark::NONE } else { entry.result };
         of_results.keep_worst(previous_result, latest);
         (start, latest) = (start.min(entry.call.time), later(latest, entry.call));
     }
@@ -79,12 +79,12 @@ pub fn check_agreement(history: &History) -> Result<(), Error> {
 }
 
 #[inline]
-fn later(latest: Mark, other: Mark) -> Mark {
+fn later(latest: RecordMark, other: RecordMark) -> RecordMark {
     if other.time().is_some_and(|time| time > latest.time) { other } else { latest }
 }
 
 /// Whether all the operations of each process are together, as those of clients that ran at once are not.
-fn is_grouped_by_process(entries: &[Entry]) -> bool {
+fn is_grouped_by_process(entries: &[PairedRecords]) -> bool {
     let mut seen = FxHashSet::default();
     entries.chunk_by(|a, b| a.process == b.process).all(|group| seen.insert(group[0].process))
 }
@@ -96,10 +96,10 @@ pub fn sort_by_time(batch: &mut Batch) -> Result<(), Error> {
     let mut ties = FxHashMap::<u32, (u64, u64)>::default();
     let (mut keyed, mut key) = (Vec::with_capacity(batch.records.len()), (0, 0));
     for &record in &batch.records {
-        if record.time != Mark::NO_TIME {
+        if record.time != RecordMark::NO_TIME {
             let tie = ties.entry(record.process).or_default();
             let results = if tie.0 == record.time { tie.1 } else { 0 };
-            let is_result = u64::from(record.kind != Kind::Call);
+            let is_result = u64::from(record.kind != RecordKind::Call);
             *tie = (record.time, results + is_result);
             key = (record.time, 2 * results + is_result);
         } else if matches!(record.process, ..NAMED | NO_PROCESS)

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use memchr::memchr_iter;
 
-use super::cursor::{Cursor, Parse, Stop, bad};
-use crate::history::batch::{Batch, Kind, NO_PROCESS, RawRecord};
-use crate::history::op::{Mark, NAMED};
+use super::cursor::{Cursor, Parse, ParseStop, bad};
+use crate::history::batch::{Batch, NO_PROCESS, RawRecord, RecordKind};
+use crate::history::op::{NAMED, RecordMark};
 use crate::history::tape::{MAP, NULL, Tape};
 use crate::history::{Outcome, Value};
 
@@ -75,7 +75,7 @@ pub fn parse_all<S: Syntax>(
             Ok(()) => batch.records.last_mut().expect("a record was added").line = parsed.lines,
             Err(stop) => {
                 batch.tape.0.truncate(tape_length);
-                if let Stop::Bad(problem) = stop {
+                if let ParseStop::Bad(problem) = stop {
                     parsed.problem = Some((cursor.at, *problem));
                 }
                 return parsed;
@@ -88,7 +88,7 @@ pub fn parse_all<S: Syntax>(
 #[inline(always)]
 pub fn parse<S: Syntax>(cursor: &mut Cursor, batch: &mut Batch, others: &mut Tape) -> Parse {
     let (start, at) = (cursor.at, batch.tape.0.len());
-    let (mut kind, mut process, mut f, mut time) = (None, None, None, Mark::NO_TIME);
+    let (mut kind, mut process, mut f, mut time) = (None, None, None, RecordMark::NO_TIME);
     others.0.clear();
     let others_start = others.open(MAP);
     S::open_record(cursor)?;
@@ -96,7 +96,7 @@ pub fn parse<S: Syntax>(cursor: &mut Cursor, batch: &mut Batch, others: &mut Tap
     while let Some(name) = S::field(cursor, std::mem::take(&mut first))? {
         match &*name {
             b"index" => drop(natural::<S>(cursor)?),
-            b"time" => time = natural::<S>(cursor)?.unwrap_or(Mark::NO_TIME),
+            b"time" => time = natural::<S>(cursor)?.unwrap_or(RecordMark::NO_TIME),
             b"process" if process.is_none() => process = Some(parse_process::<S>(cursor, batch)?),
             b"type" if kind.is_none() => kind = Some(parse_kind::<S>(cursor)?),
             b"f" if f.is_none() => f = parse_name::<S>(cursor, batch)?,
@@ -118,7 +118,7 @@ pub fn parse<S: Syntax>(cursor: &mut Cursor, batch: &mut Batch, others: &mut Tap
     if batch.tape.0.len() == at {
         batch.tape.tag(NULL);
     } else {
-        batch.has_values |= kind != Kind::Result(Outcome::Info);
+        batch.has_values |= kind != RecordKind::Result(Outcome::Info);
     }
     if others.0.len() == others_start {
         batch.tape.tag(NULL);
@@ -181,9 +181,9 @@ pub fn process(number: i64, batch: &mut Batch) -> u32 {
 }
 
 #[inline(always)]
-pub fn parse_kind<S: Syntax>(cursor: &mut Cursor) -> Parse<Kind> {
+pub fn parse_kind<S: Syntax>(cursor: &mut Cursor) -> Parse<RecordKind> {
     let start = cursor.at;
-    S::word(cursor)?.and_then(|word| Kind::named(&word)).map_or_else(
+    S::word(cursor)?.and_then(|word| RecordKind::named(&word)).map_or_else(
         || Cursor { text: cursor.text, at: start }.expected("the type invoke, ok, fail or info"),
         Ok,
     )

@@ -51,9 +51,9 @@ pub struct Call {
     pub start: f64,
     /// The end of the axis, if the call has no result.
     pub end: f64,
-    /// Its place in [`Activity::operations`].
+    /// Its place in [`ClientActivity::operations`].
     pub operation: u8,
-    /// Its place in [`Activity::nodes`].
+    /// Its place in [`ClientActivity::nodes`].
     pub node: Option<u8>,
     pub outcome: Outcome,
 }
@@ -64,7 +64,7 @@ impl Call {
     }
 }
 
-pub struct Activity<'h> {
+pub struct ClientActivity<'h> {
     pub history: &'h History,
     pub axis: Axis,
     /// The names of the kinds of operation, the most frequent first.
@@ -74,7 +74,7 @@ pub struct Activity<'h> {
     pub calls: Vec<Call>,
 }
 
-impl<'h> Activity<'h> {
+impl<'h> ClientActivity<'h> {
     /// `known` nodes come first, in their order, and those that only the history names are sorted.
     pub fn new(history: &'h History, known: &'h [String]) -> Self {
         let axis = axis(history);

@@ -3,7 +3,7 @@
 use maud::{Markup, PreEscaped, html};
 use serde::Serialize;
 
-use super::activity::Activity;
+use super::activity::ClientActivity;
 use super::faults::{self, Impact};
 use super::operations::{self, OUTCOMES};
 use super::{page, points, text};
@@ -27,15 +27,15 @@ struct Data {
     operations: Vec<String>,
     /// By operation, outcome and bin.
     counts: Vec<[Vec<u32>; 3]>,
-    points: Vec<Point>,
+    points: Vec<ChartPoint>,
     lanes: Vec<Lane>,
-    faults: Vec<Span>,
+    faults: Vec<ChartSpan>,
     flags: Vec<Flag>,
 }
 
 /// Time, latency, operation, outcome, the lines of its tooltip, and how many operations it stands for.
 #[derive(Serialize)]
-struct Point(f64, f32, u8, u8, String, u32);
+struct ChartPoint(f64, f32, u8, u8, String, u32);
 
 /// A node, and how its clients fared in each bin.
 #[derive(Default, Serialize)]
@@ -47,7 +47,7 @@ struct Lane {
 }
 
 #[derive(Serialize)]
-struct Span {
+struct ChartSpan {
     name: String,
     state: String,
     detail: String,
@@ -65,7 +65,7 @@ struct Flag {
     grave: bool,
 }
 
-pub fn section(activity: &Activity, impacts: &[Impact], anomalies: &[Anomaly]) -> Markup {
+pub fn section(activity: &ClientActivity, impacts: &[Impact], anomalies: &[Anomaly]) -> Markup {
     let data = data(activity, impacts, anomalies);
     let (drawn, all) = (data.points.len(), activity.calls.len());
     let around = anomalies.first().and_then(Anomaly::first_shown_by).and_then(|op| activity.axis.of_view(op));
@@ -109,7 +109,7 @@ fn embed(data: &impl Serialize) -> String {
     serde_json::to_string(data).expect("plain data serializes").replace('<', "\\u003c")
 }
 
-fn data(activity: &Activity, impacts: &[Impact], anomalies: &[Anomaly]) -> Data {
+fn data(activity: &ClientActivity, impacts: &[Impact], anomalies: &[Anomaly]) -> Data {
     let axis = activity.axis;
     let least = ((axis.end - axis.start) / MOST_BINS).max(if axis.timed { 1e-6 } else { 1.0 });
     let power = 10_f64.powf(least.log10().floor());
@@ -155,14 +155,14 @@ fn data(activity: &Activity, impacts: &[Impact], anomalies: &[Anomaly]) -> Data 
 }
 
 /// A fault that names no node goes in a lane after the nodes'.
-fn span(activity: &Activity, impact: &Impact) -> Span {
+fn span(activity: &ClientActivity, impact: &Impact) -> ChartSpan {
     let &Impact { fault, start, end, recovered, .. } = impact;
     let lanes: Vec<_> = (0..activity.nodes.len())
         .filter(|&lane| fault.nodes.iter().any(|node| node == activity.nodes[lane]))
         .collect();
     let state =
         if fault.held == Some(false) { &format!("{}?", fault.name) } else { faults::state(&fault.name) };
-    Span {
+    ChartSpan {
         name: text::name(&fault.name),
         state: text::name(state),
         detail: text::name(&fault.detail),
@@ -173,7 +173,7 @@ fn span(activity: &Activity, impact: &Impact) -> Span {
     }
 }
 
-fn latencies(activity: &Activity, anomalies: &[Anomaly]) -> Vec<Point> {
+fn latencies(activity: &ClientActivity, anomalies: &[Anomaly]) -> Vec<ChartPoint> {
     let focus = anomalies
         .first()
         .and_then(Anomaly::first_shown_by)
@@ -184,7 +184,7 @@ fn latencies(activity: &Activity, anomalies: &[Anomaly]) -> Vec<Point> {
     let point = |points::Chosen { id, weight }| {
         let call = activity.calls[id];
         let latency = call.latency().max(least) as f32;
-        Point(
+        ChartPoint(
             call.start,
             latency,
             call.operation,
@@ -211,7 +211,7 @@ fn tooltip(op: Op) -> String {
     format!("{call}\n#{}, process {process}{node}{error}", op.index())
 }
 
-fn flags(activity: &Activity, anomalies: &[Anomaly]) -> Vec<Flag> {
+fn flags(activity: &ClientActivity, anomalies: &[Anomaly]) -> Vec<Flag> {
     let axis = activity.axis;
     let anomalies = anomalies.iter().filter_map(|anomaly| {
         let (index, time) = anomaly.first_shown_by()?.last_seen();

@@ -36,7 +36,7 @@ const SEVERE: [&str; 13] = [
 type Rank = (Duration, usize);
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Line {
+pub struct ExcerptLine {
     /// From 1.
     pub number: usize,
     /// Its stamp, or that of the last line that had one.
@@ -48,9 +48,9 @@ pub struct Line {
 /// At most `limit` lines, in order: those nearest to the `moments`, or the last ones if there are none.
 ///
 /// The moments share the lines evenly, so that a flood around one does not crowd out the others.
-pub fn pick(mut log: impl BufRead, moments: &[Timestamp], limit: usize) -> io::Result<Vec<Line>> {
+pub fn pick(mut log: impl BufRead, moments: &[Timestamp], limit: usize) -> io::Result<Vec<ExcerptLine>> {
     let mut by_moment: Vec<_> =
-        (0..moments.len().max(1)).map(|_| BinaryHeap::<(Rank, Line)>::new()).collect();
+        (0..moments.len().max(1)).map(|_| BinaryHeap::<(Rank, ExcerptLine)>::new()).collect();
     let (mut number, mut stamped, mut time) = (0, 0, None);
     log.for_byte_line(|line| {
         number += 1;
@@ -71,7 +71,7 @@ pub fn pick(mut log: impl BufRead, moments: &[Timestamp], limit: usize) -> io::R
         let kept = &mut by_moment[moment];
         if kept.len() < limit || kept.peek().is_some_and(|(worst, _)| rank < *worst) {
             let start = line[..line.len().min(4 * LONGEST_LINE + 1)].to_str_lossy().into_owned();
-            kept.push((rank, Line { number, time, severe: false, text: start }));
+            kept.push((rank, ExcerptLine { number, time, severe: false, text: start }));
             if kept.len() > limit {
                 kept.pop();
             }
@@ -81,7 +81,7 @@ pub fn pick(mut log: impl BufRead, moments: &[Timestamp], limit: usize) -> io::R
     let mut ranked: Vec<_> =
         by_moment.into_iter().flat_map(|kept| kept.into_sorted_vec().into_iter().enumerate()).collect();
     ranked.sort();
-    let finish = |(_, (_, line)): (usize, (Rank, Line))| Line {
+    let finish = |(_, (_, line)): (usize, (Rank, ExcerptLine))| ExcerptLine {
         severe: is_severe(line.text.as_bytes()),
         text: text::clip(&console::strip_ansi_codes(&line.text), LONGEST_LINE),
         ..line

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::activity::{Activity, Call};
+use super::activity::{Call, ClientActivity};
 use super::{page, text};
 use crate::checker::Anomaly;
 use crate::history::{FaultSpan, Outcome};
@@ -47,7 +47,7 @@ impl Calls {
     }
 }
 
-pub fn impacts<'h>(activity: &Activity<'h>) -> Vec<Impact<'h>> {
+pub fn impacts<'h>(activity: &ClientActivity<'h>) -> Vec<Impact<'h>> {
     let placed =
         activity.history.faults().iter().filter_map(|fault| Some((fault, activity.axis.of_fault(fault)?)));
     let placed: Vec<_> = placed.take(MOST_FAULTS).collect();
@@ -97,7 +97,7 @@ pub fn state(fault: &str) -> &str {
 }
 
 /// The faults that may have caused the gravest of `anomalies` are marked.
-pub fn section(activity: &Activity, impacts: &[Impact], anomalies: &[Anomaly]) -> Markup {
+pub fn section(activity: &ClientActivity, impacts: &[Impact], anomalies: &[Anomaly]) -> Markup {
     let gravest = anomalies.first().map(|anomaly| (anomaly, anomaly.suspects(activity.history)));
     let remark = |fault: &FaultSpan| {
         let (anomaly, suspects) = gravest.as_ref()?;
@@ -129,7 +129,7 @@ pub fn section(activity: &Activity, impacts: &[Impact], anomalies: &[Anomaly]) -
     html! { @if !impacts.is_empty() { (page::section("Faults", html! {}, body)) } }
 }
 
-fn row(activity: &Activity, impact: &Impact, by_node: bool, remark: Option<String>) -> Markup {
+fn row(activity: &ClientActivity, impact: &Impact, by_node: bool, remark: Option<String>) -> Markup {
     let &Impact { fault, start, end, served: (ok, all), .. } = impact;
     let axis = activity.axis;
     let after = |time: Option<f64>| time.map_or("not seen".to_owned(), |time| axis.length(time - end));

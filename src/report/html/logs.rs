@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use rayon::prelude::*;
 
-use super::excerpt::{self, Line};
+use super::excerpt::{self, ExcerptLine};
 use super::page::{self, Tone};
 use super::stamp::Stamp;
 use super::{text, witness};
@@ -26,7 +26,7 @@ const MOST_LANDMARKS: usize = 100;
 /// The lines are chosen around so many of the anomaly and the crashes.
 const MOST_TROUBLES: usize = 3;
 
-struct Log<'a> {
+struct LogFile<'a> {
     node: &'a str,
     path: PathBuf,
 }
@@ -99,31 +99,37 @@ pub fn section(dir: &TestDir, test: &StoredTest, standing: Standing, history: &H
     html! { @if !lines.is_empty() { (page::section("Logs", controls, body)) } }
 }
 
-fn find<'a>(dir: &TestDir, test: &'a StoredTest) -> Vec<Log<'a>> {
+fn find<'a>(dir: &TestDir, test: &'a StoredTest) -> Vec<LogFile<'a>> {
     let of_node = |node: &'a String| {
         // A node that was never reached has no folder.
         let paths = fs::read_dir(dir.logs(node)).into_iter().flatten().flatten().map(|entry| entry.path());
         let mut paths: Vec<_> =
             paths.filter(|path| path.extension() == Some("log".as_ref()) && path.is_file()).collect();
         paths.sort();
-        paths.into_iter().map(|path| Log { node, path })
+        paths.into_iter().map(|path| LogFile { node, path })
     };
     test.nodes.iter().flat_map(of_node).take(MOST_FILES).collect()
 }
 
 /// A log that cannot be read costs the report only its own lines.
-fn read<'a>(logs: &'a [Log<'a>], moments: &[Timestamp]) -> Vec<(&'a Log<'a>, Line)> {
+fn read<'a>(logs: &'a [LogFile<'a>], moments: &[Timestamp]) -> Vec<(&'a LogFile<'a>, ExcerptLine)> {
     let limit = (LINES_OVER_ALL_FILES / logs.len()).min(MOST_LINES_OF_A_FILE);
-    let pick =
-        |log: &Log| excerpt::pick(BufReader::with_capacity(1 << 16, File::open(&log.path)?), moments, limit);
+    let pick = |log: &LogFile| {
+        excerpt::pick(BufReader::with_capacity(1 << 16, File::open(&log.path)?), moments, limit)
+    };
     let complain = |error: io::Error| {
-        vec![Line { number: 0, time: None, severe: true, text: format!("cannot read this log: {error}") }]
+        vec![ExcerptLine {
+            number: 0,
+            time: None,
+            severe: true,
+            text: format!("cannot read this log: {error}"),
+        }]
     };
     let lines = |log| pick(log).unwrap_or_else(complain).into_iter().map(move |line| (log, line));
     logs.par_iter().flat_map_iter(lines).collect()
 }
 
-fn row(log: &Log, line: &Line, zero: Option<Timestamp>) -> Markup {
+fn row(log: &LogFile, line: &ExcerptLine, zero: Option<Timestamp>) -> Markup {
     let (node, file) =
         (text::name(log.node), text::name(&log.path.file_stem().unwrap_or_default().to_string_lossy()));
     html! {

@@ -27,7 +27,7 @@ use super::{Entry, Standing};
 use crate::checker::Settings;
 use crate::history::History;
 use crate::store::{StoredTest, TestDir};
-use activity::Activity;
+use activity::ClientActivity;
 pub use index::write_index;
 
 /// Writes `report.html` in a test's folder, from its `test.json`, its `result.json` and its nodes' logs.
@@ -64,7 +64,7 @@ impl<'a> Report<'a> {
 
     pub fn write(&self, path: &Path) -> Result<()> {
         let Self { history, standing, stored, .. } = *self;
-        let activity = Activity::new(history, stored.map_or(&[], |(_, test)| &test.nodes));
+        let activity = ClientActivity::new(history, stored.map_or(&[], |(_, test)| &test.nodes));
         let impacts = faults::impacts(&activity);
         let anomalies = standing.anomalies();
         let body = html! {

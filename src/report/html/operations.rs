@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use maud::{Markup, html};
 use rustc_hash::FxHashMap;
 
-use super::activity::{Activity, Call};
+use super::activity::{Call, ClientActivity};
 use super::{page, text};
 use crate::history::Outcome;
 
@@ -19,7 +19,7 @@ pub fn mark(outcome: Outcome) -> Markup {
     html! { span.mark.(outcome) { (outcome) } }
 }
 
-pub fn section(activity: &Activity) -> Markup {
+pub fn section(activity: &ClientActivity) -> Markup {
     let mut rows = vec![([0_u64; 3], Vec::new()); activity.operations.len()];
     for call in &activity.calls {
         let (counts, latencies) = &mut rows[usize::from(call.operation)];
@@ -66,7 +66,7 @@ struct Group {
     nodes: u64,
 }
 
-pub fn errors(activity: &Activity) -> Markup {
+pub fn errors(activity: &ClientActivity) -> Markup {
     let groups = groups(activity);
     let bits = |set: u64| (0..64).filter(move |bit| set >> bit & 1 == 1);
     let body = html! {
@@ -96,7 +96,7 @@ pub fn errors(activity: &Activity) -> Markup {
 }
 
 /// The most frequent first.
-fn groups(activity: &Activity) -> Vec<Group> {
+fn groups(activity: &ClientActivity) -> Vec<Group> {
     let mut groups = IndexMap::new();
     let mut seen = FxHashMap::default();
     let failed = activity.history.ops().zip(&activity.calls).filter(|(_, call)| call.outcome != Outcome::Ok);

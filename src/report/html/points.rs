@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::activity::Activity;
+use super::activity::ClientActivity;
 
 const COLUMNS: usize = 1024;
 /// Sixteen for each doubling of latency, over the 48 doublings from a microsecond up.
@@ -21,7 +21,7 @@ pub struct Chosen {
 }
 
 /// Those in `kept`, and about `limit` others at most, in order.
-pub fn choose(activity: &Activity, limit: usize, kept: Range<usize>) -> Vec<Chosen> {
+pub fn choose(activity: &ClientActivity, limit: usize, kept: Range<usize>) -> Vec<Chosen> {
     let (all, single) = (activity.calls.len(), |id| Chosen { id, weight: 1 });
     let kept = kept.start.min(all)..kept.end.min(all);
     let mut chosen: Vec<_> = (0..kept.start).chain(kept.end..all).map(single).collect();
@@ -49,7 +49,7 @@ pub fn choose(activity: &Activity, limit: usize, kept: Range<usize>) -> Vec<Chos
 }
 
 /// Each step of `coarseness` doubles a cell's height or its width, in turn.
-fn cell(activity: &Activity, id: usize, coarseness: u32) -> usize {
+fn cell(activity: &ClientActivity, id: usize, coarseness: u32) -> usize {
     let (call, axis) = (activity.calls[id], activity.axis);
     let column = ((call.start - axis.start) / (axis.end - axis.start) * COLUMNS as f64) as usize;
     // The leading bits of a float are its logarithm, nearly.

@@ -2,16 +2,16 @@
 
 use smallvec::SmallVec;
 
-use super::ledger::{Action, Ledger, Transfer};
+use super::ledger::{BankOp, BankTransfer, Ledger};
 use super::sum::{Amounts, Sum, UNKNOWN, shift, tag};
-use crate::checker::linear::engine::{Class, Guidance, Role, Rules, Supply, Timeline};
+use crate::checker::linear::engine::{Guidance, OpClass, Role, Rules, Supply, Timeline};
 use crate::checker::linear::witness::Describe;
 
 /// The balance of each account. Empty while they are not known.
 #[derive(PartialEq, Eq, Hash)]
-pub struct State(pub SmallVec<[i64; 8]>);
+pub struct BankState(pub SmallVec<[i64; 8]>);
 
-impl State {
+impl BankState {
     #[inline]
     pub fn new(balances: &[i64]) -> Self {
         Self(SmallVec::from_slice(balances))
@@ -19,7 +19,7 @@ impl State {
 }
 
 /// Copies the balances in one go, where the derived one would clone them one by one.
-impl Clone for State {
+impl Clone for BankState {
     #[inline]
     fn clone(&self) -> Self {
         Self::new(&self.0)
@@ -35,7 +35,7 @@ pub struct Balances<'l> {
 }
 
 impl<'l> Balances<'l> {
-    pub fn new(ledger: &'l Ledger, timeline: &Timeline<Action>, overdrafts: bool) -> Self {
+    pub fn new(ledger: &'l Ledger, timeline: &Timeline<BankOp>, overdrafts: bool) -> Self {
         Self { ledger, overdrafts, amounts: Amounts::new(&timeline.timed_out) }
     }
 
@@ -43,11 +43,11 @@ impl<'l> Balances<'l> {
     #[inline]
     pub fn offer_sums<'t>(
         &self,
-        state: &State,
+        state: &BankState,
         wanted: &[i64],
-        open: impl IntoIterator<Item = (Class, &'t Action)>,
-        supply: &Supply<Action>,
-        offer: &mut impl FnMut(&[Class]),
+        open: impl IntoIterator<Item = (OpClass, &'t BankOp)>,
+        supply: &Supply<BankOp>,
+        offer: &mut impl FnMut(&[OpClass]),
     ) {
         Sum::new(self.amounts, &state.0, wanted, open, supply).find(&mut |set| {
             offer(&self.without_overdraft(state, set, supply));
@@ -57,10 +57,10 @@ impl<'l> Balances<'l> {
     /// The transfers of `set`, in an order with no overdraft if one comes easily.
     fn without_overdraft(
         &self,
-        state: &State,
-        set: &[Class],
-        supply: &Supply<Action>,
-    ) -> SmallVec<[Class; 16]> {
+        state: &BankState,
+        set: &[OpClass],
+        supply: &Supply<BankOp>,
+    ) -> SmallVec<[OpClass; 16]> {
         let (mut chain, mut state) = (SmallVec::from_slice(set), state.clone());
         for done in 0..chain.len() {
             let next = |at: usize| Some((at, self.step(&state, supply.op(chain[at]))?));
@@ -72,14 +72,15 @@ impl<'l> Balances<'l> {
     }
 
     /// A sentence on where the balances that an operation `found` depart from the nearest `legal` state.
-    pub fn compare(&self, found: &[i64], legal: &[State]) -> Option<String> {
-        let differs = |state: &State, account: usize| {
+    pub fn compare(&self, found: &[i64], legal: &[BankState]) -> Option<String> {
+        let differs = |state: &BankState, account: usize| {
             state
                 .0
                 .get(account)
                 .is_some_and(|&held| ![held, found[account]].contains(&UNKNOWN) && held != found[account])
         };
-        let differences = |state: &State| (0..found.len()).filter(|&account| differs(state, account)).count();
+        let differences =
+            |state: &BankState| (0..found.len()).filter(|&account| differs(state, account)).count();
         let nearest =
             legal.iter().filter(|state| differences(state) > 0).min_by_key(|state| differences(state))?;
         let say = |account: usize| format!("has {} instead of {}", nearest.0[account], found[account]);
@@ -89,21 +90,21 @@ impl<'l> Balances<'l> {
 }
 
 impl Rules for Balances<'_> {
-    type State = State;
-    type Op = Action;
+    type State = BankState;
+    type Op = BankOp;
 
     const SLACK: usize = 1;
     const REUSABLE: bool = false;
 
-    fn initial(&self) -> State {
-        State::new(self.ledger.initial.as_deref().unwrap_or_default())
+    fn initial(&self) -> BankState {
+        BankState::new(self.ledger.initial.as_deref().unwrap_or_default())
     }
 
     #[inline]
-    fn step(&self, state: &State, op: &Action) -> Option<State> {
+    fn step(&self, state: &BankState, op: &BankOp) -> Option<BankState> {
         (state.0.is_empty() || self.allows(state, op)).then(|| match *op {
-            Action::Read(row) => State::new(self.ledger.row(row)),
-            Action::Transfer(Transfer { from, to, amount }, _) => {
+            BankOp::Read(row) => BankState::new(self.ledger.row(row)),
+            BankOp::Transfer(BankTransfer { from, to, amount }, _) => {
                 let mut state = state.clone();
                 if !state.0.is_empty() {
                     shift(&mut state.0, from, to, amount);
@@ -114,23 +115,23 @@ impl Rules for Balances<'_> {
     }
 
     #[inline]
-    fn allows(&self, state: &State, op: &Action) -> bool {
+    fn allows(&self, state: &BankState, op: &BankOp) -> bool {
         match *op {
-            Action::Transfer(..) if state.0.is_empty() => true,
-            Action::Read(row) => state.0.iter().eq(self.ledger.row(row)),
-            Action::Transfer(Transfer { from, amount, .. }, _) => {
+            BankOp::Transfer(..) if state.0.is_empty() => true,
+            BankOp::Read(row) => state.0.iter().eq(self.ledger.row(row)),
+            BankOp::Transfer(BankTransfer { from, amount, .. }, _) => {
                 self.overdrafts || state.0[from as usize] >= amount
             }
         }
     }
 
     #[inline]
-    fn role(&self, op: &Action) -> Role {
-        if matches!(op, Action::Read(_)) { Role::Read } else { Role::Conditional }
+    fn role(&self, op: &BankOp) -> Role {
+        if matches!(op, BankOp::Read(_)) { Role::Read } else { Role::Conditional }
     }
 
-    fn leaves(&self, op: &Action) -> Option<State> {
-        Some(State::new(self.ledger.row(op.row()?)))
+    fn leaves(&self, op: &BankOp) -> Option<BankState> {
+        Some(BankState::new(self.ledger.row(op.row()?)))
     }
 
     fn guidance(&self) -> Guidance {
@@ -141,8 +142,8 @@ impl Rules for Balances<'_> {
         Some(Self { overdrafts: true, ..*self })
     }
 
-    fn tags(&self, op: &Action) -> impl IntoIterator<Item = u64> {
-        let Transfer { from, to, amount } = op.transfer();
+    fn tags(&self, op: &BankOp) -> impl IntoIterator<Item = u64> {
+        let BankTransfer { from, to, amount } = op.transfer();
         [tag(from as usize, false), tag(to as usize, true)]
             .into_iter()
             .filter(move |_| from != to && amount > 0)
@@ -153,10 +154,10 @@ impl Rules for Balances<'_> {
     #[inline]
     fn guide(
         &self,
-        state: Option<&State>,
-        goal: &Action,
-        supply: &Supply<Action>,
-        offer: &mut impl FnMut(&[Class]),
+        state: Option<&BankState>,
+        goal: &BankOp,
+        supply: &Supply<BankOp>,
+        offer: &mut impl FnMut(&[OpClass]),
     ) {
         let Some(state) = state.filter(|state| !self.allows(state, goal)) else {
             return;
@@ -172,12 +173,12 @@ impl Rules for Balances<'_> {
     }
 
     #[inline]
-    fn is_guided(&self, op: &Action) -> bool {
+    fn is_guided(&self, op: &BankOp) -> bool {
         op.row().is_none()
     }
 
     #[inline]
-    fn is_unknown(&self, state: &State) -> bool {
+    fn is_unknown(&self, state: &BankState) -> bool {
         state.0.is_empty()
     }
 }
@@ -187,26 +188,26 @@ impl Describe for Balances<'_> {
         "the balances were"
     }
 
-    fn show(&self, state: &State, culprit: &Action) -> Option<String> {
+    fn show(&self, state: &BankState, culprit: &BankOp) -> Option<String> {
         let known = state.0.iter().copied().enumerate().filter(|&(_, balance)| balance != UNKNOWN);
         let matters = |account| culprit.row().is_some() || culprit.transfer().accounts().contains(&account);
         known.clone().next().map(|_| self.ledger.show(known, matters))
     }
 
-    fn condition(&self, op: &Action) -> Option<String> {
-        let Transfer { from, amount, .. } = op.transfer();
+    fn condition(&self, op: &BankOp) -> Option<String> {
+        let BankTransfer { from, amount, .. } = op.transfer();
         let account = &self.ledger.accounts[from as usize];
         (!self.overdrafts).then(|| format!("could succeed only if account {account} held at least {amount}"))
     }
 
-    fn bears_on(&self, write: &Action, culprit: &Action) -> bool {
+    fn bears_on(&self, write: &BankOp, culprit: &BankOp) -> bool {
         match (write, culprit) {
-            (Action::Transfer(write, _), Action::Transfer(culprit, _)) => write.from == culprit.from,
+            (BankOp::Transfer(write, _), BankOp::Transfer(culprit, _)) => write.from == culprit.from,
             _ => true,
         }
     }
 
-    fn contrast(&self, culprit: &Action, legal: &[State]) -> Option<String> {
+    fn contrast(&self, culprit: &BankOp, legal: &[BankState]) -> Option<String> {
         self.compare(self.ledger.row(culprit.row()?), legal)
     }
 }

@@ -3,11 +3,11 @@
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
-use super::flaws::{Flaw, Flaws};
+use super::flaws::{ReadFlaw, ReadFlaws};
 use crate::checker::linear::engine::Timeline;
 use crate::checker::linear::part::Part;
 use crate::checker::linear::witness::excerpt::{is_long, some_entries};
-use crate::checker::linear::witness::phrases::Named;
+use crate::checker::linear::witness::phrases::NamedOp;
 use crate::history::{Error, Op, Outcome, Value};
 
 /// Keeps sums far from overflow.
@@ -20,13 +20,13 @@ const MOST_LISTED: usize = 4;
 
 /// Accounts are numbered from 0.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Transfer {
+pub struct BankTransfer {
     pub from: u32,
     pub to: u32,
     pub amount: i64,
 }
 
-impl Transfer {
+impl BankTransfer {
     #[inline]
     pub fn accounts(self) -> [usize; 2] {
         [self.from as usize, self.to as usize]
@@ -34,18 +34,18 @@ impl Transfer {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-pub enum Action {
+pub enum BankOp {
     /// The number of its row in the ledger.
     Read(u32),
     /// With the number of its report in the ledger, or [`NO_REPORT`].
-    Transfer(Transfer, u32),
+    Transfer(BankTransfer, u32),
 }
 
 const NO_REPORT: u32 = u32::MAX;
 
 /// The accounts, and the balances that the operations reported.
 pub struct Ledger {
-    pub accounts: IndexSet<Account, FxBuildHasher>,
+    pub accounts: IndexSet<AccountName, FxBuildHasher>,
     pub initial: Option<Vec<i64>>,
     /// The balances that each read returned, one row after another.
     rows: Vec<i64>,
@@ -55,12 +55,12 @@ pub struct Ledger {
 
 /// A transfer may name as `"7"` the account that a read names as `7`.
 #[derive(PartialEq, Eq, Hash)]
-pub enum Account {
+pub enum AccountName {
     Number(i64),
     Name(String),
 }
 
-impl From<Value<'_>> for Account {
+impl From<Value<'_>> for AccountName {
     #[inline]
     fn from(value: Value) -> Self {
         value.as_i64().map(Self::Number).unwrap_or_else(|| {
@@ -70,7 +70,7 @@ impl From<Value<'_>> for Account {
     }
 }
 
-impl std::fmt::Display for Account {
+impl std::fmt::Display for AccountName {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Self::Number(number) => number.fmt(f),
@@ -80,11 +80,11 @@ impl std::fmt::Display for Account {
 }
 
 /// The entries of a map, or the items of a list by their positions. Null has none.
-pub fn by_account(value: Value) -> Option<impl Iterator<Item = (Account, Value)>> {
+pub fn by_account(value: Value) -> Option<impl Iterator<Item = (AccountName, Value)>> {
     let (map, list) = (value.entries(), value.items());
     let is_table = map.is_some() || list.is_some() || value.is_null();
     let named = map.into_iter().flatten().map(|(account, item)| (account.into(), item));
-    is_table.then(|| named.chain((0..).map(Account::Number).zip(list.unwrap_or_default())))
+    is_table.then(|| named.chain((0..).map(AccountName::Number).zip(list.unwrap_or_default())))
 }
 
 fn amount(value: Value) -> Option<i64> {
@@ -93,9 +93,9 @@ fn amount(value: Value) -> Option<i64> {
 
 impl Ledger {
     /// A read that does not have exactly the bank's accounts is a flaw, and is left out of the timeline.
-    pub fn read<'h>(part: &Part<'h>) -> Result<(Self, Timeline<Action>, Flaws<'h>), Error> {
+    pub fn read<'h>(part: &Part<'h>) -> Result<(Self, Timeline<BankOp>, ReadFlaws<'h>), Error> {
         let mut ledger = Self::open(part)?;
-        let mut flaws = Flaws::default();
+        let mut flaws = ReadFlaws::default();
 
         let mut rows = 0;
         let timeline = part.timeline(|op| match op.f() {
@@ -105,14 +105,14 @@ impl Ledger {
                     return Ok(None);
                 }
                 rows += 1;
-                Ok(Some(Action::Read(rows - 1)))
+                Ok(Some(BankOp::Read(rows - 1)))
             }
             "transfer" => {
                 let (from, to, amount) = transfer(part, op)?;
                 match ledger.number(&from).zip(ledger.number(&to)) {
                     Some((from, to)) => {
-                        let transfer = Transfer { from, to, amount };
-                        Ok(Some(Action::Transfer(transfer, ledger.add_report(op, transfer)?)))
+                        let transfer = BankTransfer { from, to, amount };
+                        Ok(Some(BankOp::Transfer(transfer, ledger.add_report(op, transfer)?)))
                     }
                     None if op.outcome() == Outcome::Ok => {
                         Err(op.reject("it names an account that the initial balances lack"))
@@ -172,9 +172,9 @@ impl Ledger {
     }
 
     #[inline]
-    pub fn number(&self, account: &Account) -> Option<u32> {
+    pub fn number(&self, account: &AccountName) -> Option<u32> {
         match *account {
-            Account::Number(number) if self.accounts.get_index(number as usize) == Some(account) => {
+            AccountName::Number(number) if self.accounts.get_index(number as usize) == Some(account) => {
                 Some(number as u32)
             }
             _ => self.accounts.get_index_of(account).map(|number| number as u32),
@@ -192,8 +192,8 @@ impl Ledger {
 
     /// The two accounts of a transfer with the balances that it found in them, if it says.
     #[inline]
-    pub fn report(&self, op: &Action) -> Option<[(usize, i64); 2]> {
-        let Action::Transfer(transfer, report) = *op else { return None };
+    pub fn report(&self, op: &BankOp) -> Option<[(usize, i64); 2]> {
+        let BankOp::Transfer(transfer, report) = *op else { return None };
         let ([from, to], found) = (transfer.accounts(), self.reports.get_index(report as usize)?);
         Some([(from, found[0]), (to, found[1])])
     }
@@ -216,12 +216,17 @@ impl Ledger {
     }
 
     /// A `read` of these `balances`, for a sentence about the accounts that `matter`.
-    pub fn name_read<'h>(&self, read: Op<'h>, balances: &[i64], matter: impl Fn(usize) -> bool) -> Named<'h> {
-        let named = Named::from(read);
+    pub fn name_read<'h>(
+        &self,
+        read: Op<'h>,
+        balances: &[i64],
+        matter: impl Fn(usize) -> bool,
+    ) -> NamedOp<'h> {
+        let named = NamedOp::from(read);
         if !is_long(&named.value) || (0..balances.len()).all(&matter) {
             return named;
         }
-        Named { value: self.show(balances.iter().copied().enumerate(), matter), ..named }
+        NamedOp { value: self.show(balances.iter().copied().enumerate(), matter), ..named }
     }
 
     /// "account 0 went up and account 3 went down": what is to `say` of the first few accounts that `matter`.
@@ -238,7 +243,7 @@ impl Ledger {
 
     /// Keeps what a transfer that succeeded says that it found, and returns the number of that report.
     #[inline]
-    fn add_report(&mut self, op: Op, transfer: Transfer) -> Result<u32, Error> {
+    fn add_report(&mut self, op: Op, transfer: BankTransfer) -> Result<u32, Error> {
         let Some(before) = op.field("before").filter(|_| op.outcome() == Outcome::Ok) else {
             return Ok(NO_REPORT);
         };
@@ -251,7 +256,7 @@ impl Ledger {
     }
 
     /// Adds the row of a read, unless its accounts are wrong.
-    fn add_row<'h>(&mut self, read: Op<'h>, result: Value, flaws: &mut Flaws<'h>) -> Result<bool, Error> {
+    fn add_row<'h>(&mut self, read: Op<'h>, result: Value, flaws: &mut ReadFlaws<'h>) -> Result<bool, Error> {
         const ABSENT: i64 = i64::MIN;
         let start = self.rows.len();
         self.rows.resize(start + self.accounts.len(), ABSENT);
@@ -265,17 +270,17 @@ impl Ledger {
         }
         if let Some(missing) = self.rows[start..].iter().position(|&balance| balance == ABSENT) {
             flaws.add("missing-account", read, || {
-                Flaw::new(read, format!("which has no balance for account {}", self.accounts[missing]))
+                ReadFlaw::new(read, format!("which has no balance for account {}", self.accounts[missing]))
             });
         } else if let Some(account) = extra {
             flaws.add("unexpected-account", read, || {
-                Flaw::new(
+                ReadFlaw::new(
                     read,
                     format!("which has an account {account} that the bank lacks, or has it twice"),
                 )
             });
         } else if self.accounts.is_empty() {
-            flaws.add("missing-account", read, || Flaw::new(read, "which has no accounts".to_owned()));
+            flaws.add("missing-account", read, || ReadFlaw::new(read, "which has no accounts".to_owned()));
         } else {
             return Ok(true);
         }
@@ -284,10 +289,10 @@ impl Ledger {
     }
 }
 
-impl Action {
+impl BankOp {
     /// Panics for a read. Of the operations that time out, only transfers are kept.
     #[inline]
-    pub fn transfer(&self) -> Transfer {
+    pub fn transfer(&self) -> BankTransfer {
         let Self::Transfer(transfer, _) = *self else { unreachable!("a read is not a transfer") };
         transfer
     }
@@ -303,7 +308,7 @@ impl Action {
 }
 
 #[inline]
-fn transfer<'h>(part: &Part<'h>, op: Op<'h>) -> Result<(Account, Account, i64), Error> {
+fn transfer<'h>(part: &Part<'h>, op: Op<'h>) -> Result<(AccountName, AccountName, i64), Error> {
     let (mut from, mut to, mut moved) = (None, None, None);
     for (name, value) in part.argument(op).entries().into_iter().flatten() {
         match name.as_bytes() {

@@ -13,32 +13,32 @@ mod totals;
 mod versions;
 
 use super::engine::{Conclusion, Timeline};
-use super::part::{Finding, Object, Part};
+use super::part::{KeyVerdict, ObjectKind, Part};
 use super::witness::{decide, explain};
 use crate::checker::Settings;
 use crate::history::Error;
 use balances::Balances;
-use ledger::{Action, Ledger};
+use ledger::{BankOp, Ledger};
 use reported::Reported;
 
 const OVERDRAFTS: &str = "If this bank lets balances go below zero, check it with --allow-overdraft.";
 
 /// Linearizability, and the rules of [`BankTotal`].
-pub struct Bank;
+pub struct BankObject;
 /// Every read has every account, the same total and no negative balance.
 pub struct BankTotal;
 
-impl Object for Bank {
-    fn check(&self, part: &Part) -> Result<Finding, Error> {
+impl ObjectKind for BankObject {
+    fn check(&self, part: &Part) -> Result<KeyVerdict, Error> {
         let (ledger, timeline, finding) = check_reads(part)?;
-        if !matches!(finding, Finding::Valid) {
+        if !matches!(finding, KeyVerdict::Valid) {
             return Ok(finding);
         }
         let mut finding = check_order(part, &ledger, &timeline, part.settings.allow_overdraft)?;
-        if let Finding::Invalid(anomalies) = &mut finding
+        if let KeyVerdict::Invalid(anomalies) = &mut finding
             && may_be_overdraft(part)
             && anomalies[0].name == "illegal-operation"
-            && matches!(check_order(&part.briefly(), &ledger, &timeline, true)?, Finding::Valid)
+            && matches!(check_order(&part.briefly(), &ledger, &timeline, true)?, KeyVerdict::Valid)
         {
             anomalies[0].steps.push(format!("Only an overdraft explains it. {OVERDRAFTS}"));
         }
@@ -46,7 +46,7 @@ impl Object for Bank {
     }
 }
 
-impl Object for BankTotal {
+impl ObjectKind for BankTotal {
     fn proves(&self, settings: &Settings) -> &'static str {
         match settings.allow_overdraft {
             true => "keep the total in every read",
@@ -54,13 +54,13 @@ impl Object for BankTotal {
         }
     }
 
-    fn check(&self, part: &Part) -> Result<Finding, Error> {
+    fn check(&self, part: &Part) -> Result<KeyVerdict, Error> {
         Ok(check_reads(part)?.2)
     }
 }
 
 /// Parses the operations, and judges each read by itself.
-fn check_reads(part: &Part) -> Result<(Ledger, Timeline<Action>, Finding), Error> {
+fn check_reads(part: &Part) -> Result<(Ledger, Timeline<BankOp>, KeyVerdict), Error> {
     let (ledger, timeline, mut flaws) = Ledger::read(part)?;
     totals::check(part, &ledger, &timeline, &mut flaws);
     let mut anomalies = flaws.into_anomalies(part);
@@ -70,21 +70,25 @@ fn check_reads(part: &Part) -> Result<(Ledger, Timeline<Action>, Finding), Error
     {
         only.steps.push(format!("Every read has the right total. {OVERDRAFTS}"));
     }
-    Ok((ledger, timeline, if anomalies.is_empty() { Finding::Valid } else { Finding::Invalid(anomalies) }))
+    Ok((
+        ledger,
+        timeline,
+        if anomalies.is_empty() { KeyVerdict::Valid } else { KeyVerdict::Invalid(anomalies) },
+    ))
 }
 
 fn check_order(
     part: &Part,
     ledger: &Ledger,
-    timeline: &Timeline<Action>,
+    timeline: &Timeline<BankOp>,
     overdrafts: bool,
-) -> Result<Finding, Error> {
+) -> Result<KeyVerdict, Error> {
     let by_versions = versions::check(part, ledger, timeline, overdrafts)?;
     let balances = Balances::new(ledger, timeline, overdrafts);
     if !ledger.has_reports() {
         return Ok(by_versions.unwrap_or_else(|| decide(part, &balances, timeline)));
     }
-    if let Some(finding @ (Finding::Invalid(_) | Finding::Undecided { .. })) = by_versions {
+    if let Some(finding @ (KeyVerdict::Invalid(_) | KeyVerdict::Undecided { .. })) = by_versions {
         return Ok(finding);
     }
     let reported = Reported::new(balances, timeline);

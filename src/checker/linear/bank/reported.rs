@@ -5,10 +5,10 @@
 
 use smallvec::smallvec;
 
-use super::balances::{Balances, State};
-use super::ledger::{Action, Transfer};
+use super::balances::{Balances, BankState};
+use super::ledger::{BankOp, BankTransfer};
 use super::sum::UNKNOWN;
-use crate::checker::linear::engine::{Class, Guidance, Role, Rules, Supply, Timeline};
+use crate::checker::linear::engine::{Guidance, OpClass, Role, Rules, Supply, Timeline};
 use crate::checker::linear::witness::Describe;
 
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ pub struct Reported<'l> {
 }
 
 impl<'l> Reported<'l> {
-    pub fn new(balances: Balances<'l>, timeline: &Timeline<Action>) -> Self {
+    pub fn new(balances: Balances<'l>, timeline: &Timeline<BankOp>) -> Self {
         let reads = timeline.steps.iter().filter(|step| step.op.row().is_some());
         let first_return = reads.clone().map(|read| read.ret).min();
         let all_known_at = first_return.filter(|_| balances.ledger.initial.is_none()).unwrap_or(0);
@@ -28,7 +28,7 @@ impl<'l> Reported<'l> {
 
     /// Each account whose balance `op` reports, with that balance.
     #[inline]
-    fn found(&self, op: &Action) -> impl Iterator<Item = (usize, i64)> {
+    fn found(&self, op: &BankOp) -> impl Iterator<Item = (usize, i64)> {
         let ledger = self.balances.ledger;
         let read = op.row().into_iter().flat_map(|row| ledger.row(row).iter().copied().enumerate());
         read.chain(ledger.report(op).into_iter().flatten())
@@ -36,19 +36,22 @@ impl<'l> Reported<'l> {
 }
 
 impl Rules for Reported<'_> {
-    type State = State;
-    type Op = Action;
+    type State = BankState;
+    type Op = BankOp;
 
     const SLACK: usize = Balances::SLACK;
     const REUSABLE: bool = Balances::REUSABLE;
 
-    fn initial(&self) -> State {
+    fn initial(&self) -> BankState {
         let ledger = self.balances.ledger;
-        ledger.initial.as_deref().map_or_else(|| State(smallvec![UNKNOWN; ledger.accounts.len()]), State::new)
+        ledger
+            .initial
+            .as_deref()
+            .map_or_else(|| BankState(smallvec![UNKNOWN; ledger.accounts.len()]), BankState::new)
     }
 
     #[inline]
-    fn step(&self, state: &State, op: &Action) -> Option<State> {
+    fn step(&self, state: &BankState, op: &BankOp) -> Option<BankState> {
         let mut state = state.clone();
         for (account, found) in self.found(op) {
             let held = std::mem::replace(&mut state.0[account], found);
@@ -56,7 +59,7 @@ impl Rules for Reported<'_> {
                 return None;
             }
         }
-        if let Action::Transfer(Transfer { from, to, amount }, _) = *op {
+        if let BankOp::Transfer(BankTransfer { from, to, amount }, _) = *op {
             let funds = state.0[from as usize];
             if funds != UNKNOWN && funds < amount && !self.balances.overdrafts {
                 return None;
@@ -70,11 +73,11 @@ impl Rules for Reported<'_> {
     }
 
     #[inline]
-    fn role(&self, op: &Action) -> Role {
+    fn role(&self, op: &BankOp) -> Role {
         if op.row().is_some_and(|row| row >= self.revealing_reads) { Role::Read } else { Role::Conditional }
     }
 
-    fn leaves(&self, op: &Action) -> Option<State> {
+    fn leaves(&self, op: &BankOp) -> Option<BankState> {
         self.balances.leaves(op)
     }
 
@@ -86,7 +89,7 @@ impl Rules for Reported<'_> {
         Some(Self { balances: self.balances.relaxed()?, ..*self })
     }
 
-    fn tags(&self, op: &Action) -> impl IntoIterator<Item = u64> {
+    fn tags(&self, op: &BankOp) -> impl IntoIterator<Item = u64> {
         self.balances.tags(op)
     }
 
@@ -94,17 +97,17 @@ impl Rules for Reported<'_> {
     /// Any other can as well take effect after it.
     fn guide(
         &self,
-        state: Option<&State>,
-        goal: &Action,
-        supply: &Supply<Action>,
-        offer: &mut impl FnMut(&[Class]),
+        state: Option<&BankState>,
+        goal: &BankOp,
+        supply: &Supply<BankOp>,
+        offer: &mut impl FnMut(&[OpClass]),
     ) {
         let Some(state) = state else { return };
         if state.0.contains(&UNKNOWN) {
             // Not so if it touches an account that `goal` reveals.
             supply.give_up();
         }
-        let mut wanted = State(smallvec![UNKNOWN; state.0.len()]);
+        let mut wanted = BankState(smallvec![UNKNOWN; state.0.len()]);
         for (account, found) in self.found(goal).filter(|&(account, _)| state.0[account] != UNKNOWN) {
             wanted.0[account] = found;
         }
@@ -121,15 +124,15 @@ impl Describe for Reported<'_> {
         self.balances.was()
     }
 
-    fn show(&self, state: &State, culprit: &Action) -> Option<String> {
+    fn show(&self, state: &BankState, culprit: &BankOp) -> Option<String> {
         self.balances.show(state, culprit)
     }
 
-    fn is_read(&self, op: &Action) -> bool {
+    fn is_read(&self, op: &BankOp) -> bool {
         op.row().is_some()
     }
 
-    fn condition(&self, op: &Action) -> Option<String> {
+    fn condition(&self, op: &BankOp) -> Option<String> {
         let ledger = self.balances.ledger;
         let needs = self.balances.condition(op);
         let Some(report) = ledger.report(op) else { return needs };
@@ -140,17 +143,17 @@ impl Describe for Reported<'_> {
         Some(format!("reported that it found {from} and {to}{}", overdraws.unwrap_or_default()))
     }
 
-    fn bears_on(&self, write: &Action, culprit: &Action) -> bool {
+    fn bears_on(&self, write: &BankOp, culprit: &BankOp) -> bool {
         match (write, self.balances.ledger.report(culprit)) {
-            (Action::Transfer(write, _), Some(report)) => {
+            (BankOp::Transfer(write, _), Some(report)) => {
                 report.iter().any(|(it, _)| write.accounts().contains(it))
             }
             _ => self.balances.bears_on(write, culprit),
         }
     }
 
-    fn contrast(&self, culprit: &Action, legal: &[State]) -> Option<String> {
-        let mut found = State(smallvec![UNKNOWN; self.balances.ledger.accounts.len()]);
+    fn contrast(&self, culprit: &BankOp, legal: &[BankState]) -> Option<String> {
+        let mut found = BankState(smallvec![UNKNOWN; self.balances.ledger.accounts.len()]);
         self.found(culprit).for_each(|(account, balance)| found.0[account] = balance);
         self.balances.compare(&found.0, legal)
     }

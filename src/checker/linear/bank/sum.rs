@@ -5,8 +5,8 @@
 
 use smallvec::SmallVec;
 
-use super::ledger::{Action, Transfer};
-use crate::checker::linear::engine::{Class, Step, Supply};
+use super::ledger::{BankOp, BankTransfer};
+use crate::checker::linear::engine::{OpClass, Supply, TimelineStep};
 
 /// In place of a balance: any will do.
 pub const UNKNOWN: i64 = i64::MIN;
@@ -32,7 +32,7 @@ pub struct Amounts {
 }
 
 impl Amounts {
-    pub fn new(timed_out: &[Step<Action>]) -> Self {
+    pub fn new(timed_out: &[TimelineStep<BankOp>]) -> Self {
         let amounts = timed_out.iter().map(|step| step.op.transfer().amount.unsigned_abs());
         Self { largest: amounts.clone().max().unwrap_or(0).max(1), divisor: amounts.fold(0, gcd).max(1) }
     }
@@ -45,17 +45,17 @@ fn gcd(a: u64, b: u64) -> u64 {
 pub struct Sum<'s, 't> {
     amounts: Amounts,
     wanted: &'s [i64],
-    supply: &'s Supply<'s, 't, Action>,
+    supply: &'s Supply<'s, 't, BankOp>,
     /// Sorted by their lower account, so that the choices settle one account after another.
-    open: SmallVec<[(Class, Transfer); 16]>,
+    open: SmallVec<[(OpClass, BankTransfer); 16]>,
     /// What each account has yet to gain.
     owed: SmallVec<[i64; 8]>,
     /// The transfers taken so far.
-    chain: SmallVec<[Class; 16]>,
+    chain: SmallVec<[OpClass; 16]>,
     /// How many of `chain` timed out.
     spent: usize,
     /// Every set with one more of these has been tried, so no set is found twice.
-    barred: SmallVec<[Class; 32]>,
+    barred: SmallVec<[OpClass; 32]>,
 }
 
 impl<'s, 't> Sum<'s, 't> {
@@ -63,8 +63,8 @@ impl<'s, 't> Sum<'s, 't> {
         amounts: Amounts,
         held: &[i64],
         wanted: &'s [i64],
-        open: impl IntoIterator<Item = (Class, &'o Action)>,
-        supply: &'s Supply<'s, 't, Action>,
+        open: impl IntoIterator<Item = (OpClass, &'o BankOp)>,
+        supply: &'s Supply<'s, 't, BankOp>,
     ) -> Self {
         let mut open: SmallVec<[_; 16]> =
             open.into_iter().map(|(class, op)| (class, op.transfer())).collect();
@@ -85,7 +85,7 @@ impl<'s, 't> Sum<'s, 't> {
     }
 
     /// Offers the sets. It stops adding timed-out transfers to one as soon as they add up.
-    pub fn find(&mut self, offer: &mut impl FnMut(&[Class])) {
+    pub fn find(&mut self, offer: &mut impl FnMut(&[OpClass])) {
         self.choose_open(0, 0, offer);
     }
 
@@ -97,7 +97,7 @@ impl<'s, 't> Sum<'s, 't> {
     }
 
     /// Decides on the open transfers from `next` on. The accounts before `settled` are within reach.
-    fn choose_open(&mut self, next: usize, settled: usize, offer: &mut impl FnMut(&[Class])) {
+    fn choose_open(&mut self, next: usize, settled: usize, offer: &mut impl FnMut(&[OpClass])) {
         let untouched = self.open.get(next).map_or(self.owed.len(), |(_, it)| it.from.min(it.to) as usize);
         if untouched > settled && !self.is_in_reach(untouched) || !self.supply.work(1) {
             return;
@@ -107,8 +107,9 @@ impl<'s, 't> Sum<'s, 't> {
             return self.supply.give_up();
         }
         // Of equal transfers, those that return first are taken first.
-        let is_equal =
-            |&&(other, it): &&(Class, Transfer)| it == transfer && self.supply.is_as_optional(other, class);
+        let is_equal = |&&(other, it): &&(OpClass, BankTransfer)| {
+            it == transfer && self.supply.is_as_optional(other, class)
+        };
         let equal = self.open[next..].iter().take_while(is_equal).count();
         self.choose_open(next + equal, untouched, offer);
         shift(&mut self.owed, transfer.to, transfer.from, transfer.amount);
@@ -133,7 +134,7 @@ impl<'s, 't> Sum<'s, 't> {
     }
 
     /// Settles the first account that is owed anything, and then the rest.
-    fn choose_timed_out(&mut self, offer: &mut impl FnMut(&[Class])) {
+    fn choose_timed_out(&mut self, offer: &mut impl FnMut(&[OpClass])) {
         let Some((account, owed)) = self.debts(self.owed.len()).next() else {
             if !self.chain.is_empty() {
                 offer(&self.chain);
@@ -152,7 +153,7 @@ impl<'s, 't> Sum<'s, 't> {
         self.spent += 1;
         // Any set that settles this account has one of these.
         for class in supply.tagged(tag(account, owed > 0)).take_while(|_| supply.work(1)) {
-            let Transfer { from, to, amount } = supply.op(class).transfer();
+            let BankTransfer { from, to, amount } = supply.op(class).transfer();
             shift(&mut self.owed, to, from, amount);
             if self.is_in_reach(self.owed.len()) && self.is_left(class) {
                 self.chain.push(class);
@@ -166,7 +167,7 @@ impl<'s, 't> Sum<'s, 't> {
         self.barred.truncate(barred);
     }
 
-    fn is_left(&self, class: Class) -> bool {
+    fn is_left(&self, class: OpClass) -> bool {
         !self.barred.contains(&class)
             && self.supply.left(class) > self.chain.iter().filter(|&&it| it == class).count()
     }

@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::flaws::{Flaw, Flaws};
-use super::ledger::{Action, Ledger};
-use crate::checker::linear::engine::{Step, Timeline};
+use super::flaws::{ReadFlaw, ReadFlaws};
+use super::ledger::{BankOp, Ledger};
+use crate::checker::linear::engine::{Timeline, TimelineStep};
 use crate::checker::linear::part::Part;
 
 pub const NEGATIVE_BALANCE: &str = "negative-balance";
@@ -14,13 +14,13 @@ const CONVINCING_STREAK: usize = 5;
 /// The most transfers to show with a wrong total.
 const MOST_TRANSFERS: usize = 4;
 
-type Read<'t> = (&'t Step<Action>, &'t [i64]);
+type BankRead<'t> = (&'t TimelineStep<BankOp>, &'t [i64]);
 
 fn sum(balances: &[i64]) -> i128 {
     balances.iter().map(|&balance| i128::from(balance)).sum()
 }
 
-pub fn check<'h>(part: &Part<'h>, ledger: &Ledger, timeline: &Timeline<Action>, flaws: &mut Flaws<'h>) {
+pub fn check<'h>(part: &Part<'h>, ledger: &Ledger, timeline: &Timeline<BankOp>, flaws: &mut ReadFlaws<'h>) {
     let reads = timeline.steps.iter().filter_map(|step| Some((step, ledger.row(step.op.row()?))));
     let total = ledger.initial.as_deref().map_or_else(|| infer_total(timeline, reads.clone()), sum);
     for (step, balances) in reads {
@@ -33,7 +33,7 @@ pub fn check<'h>(part: &Part<'h>, ledger: &Ledger, timeline: &Timeline<Action>, 
         {
             flaws.add(NEGATIVE_BALANCE, op, || {
                 let clause = format!("in which account {} is overdrawn", ledger.accounts[account]);
-                Flaw::new(ledger.name_read(op, balances, |it| balances[it] < 0), clause)
+                ReadFlaw::new(ledger.name_read(op, balances, |it| balances[it] < 0), clause)
             });
         }
     }
@@ -43,7 +43,7 @@ pub fn check<'h>(part: &Part<'h>, ledger: &Ledger, timeline: &Timeline<Action>, 
 ///
 /// The first read will not do, as it may have seen half of a transfer. Nor will the majority, which is
 /// wrong after a lasting loss. So this takes the first total that is unlikely to be half of a transfer.
-fn infer_total<'t>(timeline: &Timeline<Action>, reads: impl Iterator<Item = Read<'t>> + Clone) -> i128 {
+fn infer_total<'t>(timeline: &Timeline<BankOp>, reads: impl Iterator<Item = BankRead<'t>> + Clone) -> i128 {
     let totals = reads.map(|(_, balances)| sum(balances));
     let Some(first) = totals.clone().next() else { return 0 };
     let opening = totals.clone().take_while(|&total| total == first).count();
@@ -64,7 +64,7 @@ fn infer_total<'t>(timeline: &Timeline<Action>, reads: impl Iterator<Item = Read
 }
 
 /// For each read, whether no transfer could take effect while it ran.
-fn quiet_reads(timeline: &Timeline<Action>) -> impl Iterator<Item = bool> {
+fn quiet_reads(timeline: &Timeline<BankOp>) -> impl Iterator<Item = bool> {
     let first_time_out = timeline.timed_out.first().map_or(u32::MAX, |step| step.call);
     let mut busy_until = 0;
     timeline.steps.iter().enumerate().filter_map(move |(place, step)| {
@@ -85,17 +85,17 @@ fn quiet_reads(timeline: &Timeline<Action>) -> impl Iterator<Item = bool> {
 fn wrong_total<'h>(
     part: &Part<'h>,
     ledger: &Ledger,
-    timeline: &Timeline<Action>,
-    (read, balances): Read,
+    timeline: &Timeline<BankOp>,
+    (read, balances): BankRead,
     total: i128,
-) -> Flaw<'h> {
+) -> ReadFlaw<'h> {
     let mut earlier = timeline.returned(timeline.position(read.ret));
     let last_right =
         earlier.find_map(|it| Some((it, ledger.row(it.op.row()?))).filter(|it| sum(it.1) == total));
     let old = last_right.map(|(_, old)| old).or(ledger.initial.as_deref());
     let changed = |account: usize| old.is_none_or(|old| old[account] != balances[account]);
     let clause = format!("which adds up to {}, not {total}", sum(balances));
-    let mut flaw = Flaw::new(ledger.name_read(part.op(read.id), balances, changed), clause);
+    let mut flaw = ReadFlaw::new(ledger.name_read(part.op(read.id), balances, changed), clause);
 
     if let Some((right, old)) = last_right {
         let named = ledger.name_read(part.op(right.id), old, changed);

@@ -10,13 +10,13 @@ use super::shortcut::Shortcut;
 /// Most sets hold a few items. To clear a table that once grew beyond this costs more than a new one.
 const KEPT_CAPACITY: usize = 256;
 
-/// The items whose keys have one hash, as a list through [`Link::older`].
-struct Group {
+/// The items whose keys have one hash, as a list through [`BucketLink::older`].
+struct Bucket {
     hash: u64,
     newest: Option<u32>,
 }
 
-struct Link {
+struct BucketLink {
     older: Option<u32>,
     /// False once a later item has made this one redundant.
     alive: bool,
@@ -25,8 +25,8 @@ struct Link {
 /// Items in the order of their arrival. They keep their indexes, so one can refer to another.
 pub struct Antichain<T> {
     items: Vec<T>,
-    links: Vec<Link>,
-    groups: HashTable<Group>,
+    links: Vec<BucketLink>,
+    groups: HashTable<Bucket>,
 }
 
 impl<T> Default for Antichain<T> {
@@ -76,7 +76,7 @@ impl<T> Antichain<T> {
     ) -> u64 {
         let hash = FxBuildHasher.hash_one(key(&item));
         let entry = self.groups.entry(hash, |group| group.hash == hash, |group| group.hash);
-        let group = entry.or_insert(Group { hash, newest: None }).into_mut();
+        let group = entry.or_insert(Bucket { hash, newest: None }).into_mut();
         let (mut newer, mut next, mut comparisons) = (None::<usize>, group.newest, 0);
         while let Some(index) = next.map(|index| index as usize) {
             next = self.links[index].older;
@@ -91,7 +91,7 @@ impl<T> Antichain<T> {
                 newer = Some(index);
             }
         }
-        self.links.push(Link { older: group.newest.replace(self.items.len() as u32), alive: true });
+        self.links.push(BucketLink { older: group.newest.replace(self.items.len() as u32), alive: true });
         self.items.push(item);
         comparisons
     }

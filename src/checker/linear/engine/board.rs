@@ -1,5 +1,5 @@
 use super::role::Role;
-use super::timeline::Step;
+use super::timeline::TimelineStep;
 
 /// An operation that has been called and has not returned.
 pub struct Open<'t, O> {
@@ -24,8 +24,8 @@ impl<'t, O> Board<'t, O> {
     }
 
     #[inline]
-    pub fn add(&mut self, step: &'t Step<O>, role: Role) {
-        let &Step { ref op, call, ret, slot, .. } = step;
+    pub fn add(&mut self, step: &'t TimelineStep<O>, role: Role) {
+        let &TimelineStep { ref op, call, ret, slot, .. } = step;
         let place = self.open.iter().rposition(|open| open.ret < ret).map_or(0, |before| before + 1);
         self.open.insert(place, Open { op, call, ret, slot, role });
         self.by_slot[slot as usize] = (role, call);

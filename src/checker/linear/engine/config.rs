@@ -1,4 +1,4 @@
-use super::pool::Class;
+use super::pool::OpClass;
 use super::slots::Slots;
 
 /// A configuration: one way in which the history so far could have happened, reduced to what matters
@@ -15,5 +15,5 @@ pub struct Config<S> {
     /// before then may already be part of that state, so it may be skipped.
     pub optional_before: u32,
     /// The timed-out operations that it used, sorted, apart from those that every configuration used.
-    pub spent: Vec<Class>,
+    pub spent: Vec<OpClass>,
 }

@@ -31,9 +31,9 @@ mod sweep;
 mod timeline;
 
 pub(super) use meter::Meter;
-pub(super) use pool::Class;
+pub(super) use pool::OpClass;
 pub(super) use role::Role;
 pub(super) use rules::{Guidance, Rules};
-pub(super) use search::{Conclusion, Pace, search};
+pub(super) use search::{Conclusion, SearchPace, search};
 pub(super) use supply::{Supply, UNLIMITED};
-pub(super) use timeline::{Step, Timeline};
+pub(super) use timeline::{Timeline, TimelineStep};

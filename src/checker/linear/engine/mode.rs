@@ -6,7 +6,7 @@ use super::role::Role;
 /// is real. The last group relaxes the rules: such a sweep may invent an order, but if it finds none,
 /// there is none.
 #[derive(Clone)]
-pub struct Mode {
+pub struct SweepMode {
     /// The most configurations to keep.
     pub width: usize,
     /// The work allowed for one return. With `None`, the caller sets the meter's allowance.
@@ -34,7 +34,7 @@ pub struct Mode {
     pub only_read: Option<u32>,
 }
 
-impl Mode {
+impl SweepMode {
     /// Neither misses nor invents an order.
     pub const EXACT: Self = Self {
         width: usize::MAX,

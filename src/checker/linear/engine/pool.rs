@@ -8,10 +8,10 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::role::Role;
-use super::timeline::Step;
+use super::timeline::TimelineStep;
 
 /// The number of a set of equal timed-out operations.
-pub type Class = u32;
+pub type OpClass = u32;
 
 /// The operations of one class.
 pub struct Members {
@@ -24,7 +24,7 @@ pub struct Members {
 pub struct Pool<'t, O> {
     /// In the order of their first calls.
     classes: IndexMap<&'t O, Members, FxBuildHasher>,
-    by_tag: FxHashMap<u64, SmallVec<[Class; 4]>>,
+    by_tag: FxHashMap<u64, SmallVec<[OpClass; 4]>>,
     /// When the first of them was called, or `u32::MAX` if there is none.
     pub first_call: u32,
 }
@@ -32,13 +32,13 @@ pub struct Pool<'t, O> {
 impl<'t, O: Eq + Hash> Pool<'t, O> {
     /// `describe` gives an operation's role, and the tags under which [`Pool::tagged`] finds it.
     pub fn new<T: IntoIterator<Item = u64>>(
-        timed_out: &'t [Step<O>],
+        timed_out: &'t [TimelineStep<O>],
         describe: impl Fn(&'t O) -> (Role, T),
     ) -> Self {
         let first_call = timed_out.first().map_or(u32::MAX, |step| step.call);
         let mut pool = Self { classes: IndexMap::default(), by_tag: FxHashMap::default(), first_call };
         for step in timed_out {
-            let class = pool.classes.len() as Class;
+            let class = pool.classes.len() as OpClass;
             let members = pool.classes.entry(&step.op).or_insert_with(|| {
                 let (role, tags) = describe(&step.op);
                 tags.into_iter().for_each(|tag| pool.by_tag.entry(tag).or_default().push(class));
@@ -53,18 +53,18 @@ impl<'t, O: Eq + Hash> Pool<'t, O> {
 impl<'t, O> Pool<'t, O> {
     /// Every class, in the order of their first calls.
     #[inline]
-    pub fn classes(&self) -> impl Iterator<Item = Class> {
-        0..self.classes.len() as Class
+    pub fn classes(&self) -> impl Iterator<Item = OpClass> {
+        0..self.classes.len() as OpClass
     }
 
     /// The classes with this tag, in the same order.
     #[inline]
-    pub fn tagged(&self, tag: u64) -> impl Iterator<Item = Class> {
+    pub fn tagged(&self, tag: u64) -> impl Iterator<Item = OpClass> {
         self.by_tag.get(&tag).into_iter().flatten().copied()
     }
 
     #[inline]
-    pub fn get(&self, class: Class) -> (&'t O, &Members) {
+    pub fn get(&self, class: OpClass) -> (&'t O, &Members) {
         let (op, members) = self.classes.get_index(class as usize).expect("classes come from this pool");
         (op, members)
     }
@@ -73,8 +73,8 @@ impl<'t, O> Pool<'t, O> {
 /// What every configuration has spent, which none of them then needs to carry.
 #[derive(Default)]
 pub struct Committed {
-    log: Vec<Class>,
-    counts: FxHashMap<Class, usize>,
+    log: Vec<OpClass>,
+    counts: FxHashMap<OpClass, usize>,
 }
 
 impl Committed {
@@ -83,11 +83,11 @@ impl Committed {
     }
 
     #[inline]
-    pub fn count(&self, class: Class) -> usize {
+    pub fn count(&self, class: OpClass) -> usize {
         self.counts.get(&class).copied().unwrap_or(0)
     }
 
-    pub fn push(&mut self, class: Class) {
+    pub fn push(&mut self, class: OpClass) {
         self.log.push(class);
         *self.counts.entry(class).or_default() += 1;
     }

@@ -1,6 +1,6 @@
 use std::hash::Hash;
 
-use super::pool::Class;
+use super::pool::OpClass;
 use super::role::Role;
 use super::supply::Supply;
 
@@ -91,7 +91,7 @@ pub trait Rules: Sized {
         _state: Option<&Self::State>,
         _goal: &Self::Op,
         _supply: &Supply<Self::Op>,
-        _offer: &mut impl FnMut(&[Class]),
+        _offer: &mut impl FnMut(&[OpClass]),
     ) {
     }
 }

@@ -11,15 +11,15 @@
 //! The constants here were tuned on simulated histories. They change the time taken, never the verdict.
 
 use super::meter::Meter;
-use super::mode::Mode;
+use super::mode::SweepMode;
 use super::pool::Pool;
 use super::rules::{Guidance, Rules};
 use super::shortcut::Shortcut;
 use super::sweep::{Frontier, Sweep};
-use super::timeline::{Step, Timeline};
+use super::timeline::{Timeline, TimelineStep};
 use crate::checker::Exhausted;
 
-/// The beam starts at [`Pace::width`] for every so many operations that are open at once, up to a limit.
+/// The beam starts at [`SearchPace::width`] for every so many operations that are open at once, up to a limit.
 const SLOTS_PER_WIDTH: usize = 5;
 const MAX_FIRST_WIDENING: usize = 8;
 /// The beam doubles at each level up to this one, where memory has long run out.
@@ -48,7 +48,7 @@ const FIRST_WORK: u64 = 16;
 const OVERHEAD_IN_SLOTS: usize = 8;
 /// With no guide, unlimited spending may reach ever new states, so its work stops growing at this window.
 const LAST_GROWTH_WITHOUT_GUIDE: u32 = 3;
-/// The values of [`Mode::unlimited_above`] to try: every class is unlimited, then the large ones, then none.
+/// The values of [`SweepMode::unlimited_above`] to try: every class is unlimited, then the large ones, then none.
 const UNLIMITED_ABOVE: [usize; 3] = [0, 2, usize::MAX];
 
 /// Checkpoints are thinned whenever their number is a multiple of this. One is kept if its distance
@@ -62,7 +62,7 @@ const LEGAL_STATES: usize = 6;
 
 /// How a search starts out. The tests vary it, to reach every path with small histories.
 #[derive(Clone, Copy)]
-pub struct Pace {
+pub struct SearchPace {
     /// The configurations in the beam at level 0, with few clients.
     pub width: usize,
     /// The endpoints between two checkpoints, the places to which the beam can go back.
@@ -75,13 +75,13 @@ pub struct Pace {
     pub levels: u32,
 }
 
-impl Default for Pace {
+impl Default for SearchPace {
     fn default() -> Self {
         Self { width: 8, stride: 32, retry_from: 1, refute_from: 2, levels: u32::MAX }
     }
 }
 
-impl Pace {
+impl SearchPace {
     /// For a search that should give up if it is hard, as there is something else to try.
     pub fn brief(self) -> Self {
         Self { levels: self.retry_from.max(self.refute_from) + BRIEF_LEVELS, ..self }
@@ -108,27 +108,28 @@ pub fn search<R: Rules>(
     rules: &R,
     timeline: &Timeline<R::Op>,
     meter: &Meter,
-    pace: Pace,
+    pace: SearchPace,
 ) -> Conclusion<R::State> {
     let pool = &Pool::new(&timeline.timed_out, |op| (rules.role(op), rules.tags(op)));
     let relaxed = rules.relaxed();
     let relaxed = relaxed.as_ref().unwrap_or(rules);
-    let beam = Sweep::new(rules, timeline, pool, meter, Mode::EXACT);
+    let beam = Sweep::new(rules, timeline, pool, meter, SweepMode::EXACT);
     let checkpoints = vec![beam.frontier.clone()];
-    let mut search = Search { rules, relaxed, timeline, pool, meter, pace, beam, checkpoints, stuck_at: 0 };
+    let mut search =
+        SweepSearch { rules, relaxed, timeline, pool, meter, pace, beam, checkpoints, stuck_at: 0 };
     search.run().unwrap_or_else(|why| Conclusion::Undecided {
         position: search.stuck_at.max(search.beam.frontier.position),
         why: Some(why),
     })
 }
 
-struct Search<'s, R: Rules> {
+struct SweepSearch<'s, R: Rules> {
     rules: &'s R,
     relaxed: &'s R,
     timeline: &'s Timeline<R::Op>,
     pool: &'s Pool<'s, R::Op>,
     meter: &'s Meter<'s>,
-    pace: Pace,
+    pace: SearchPace,
     beam: Sweep<'s, R>,
     /// Where the beam has been, ever sparser towards the start.
     checkpoints: Vec<Frontier<R::State>>,
@@ -139,13 +140,13 @@ struct Search<'s, R: Rules> {
 /// One way to try to prove that nothing gets past a return.
 struct Refutation<'s, R> {
     rules: &'s R,
-    mode: Mode,
+    mode: SweepMode,
     /// The shortest window that is not yet known to let the return past, as a level for
-    /// [`Search::distance`]. `u32::MAX` if even the whole history does.
+    /// [`SweepSearch::distance`]. `u32::MAX` if even the whole history does.
     next_window: u32,
 }
 
-impl<'s, R: Rules> Search<'s, R> {
+impl<'s, R: Rules> SweepSearch<'s, R> {
     fn run(&mut self) -> Result<Conclusion<R::State>, Exhausted> {
         while !self.advance_beam(0, self.timeline.endpoints.len())? {
             self.stuck_at = self.beam.frontier.position;
@@ -186,7 +187,7 @@ impl<'s, R: Rules> Search<'s, R> {
     }
 
     /// The operation at whose return the beam is stuck.
-    fn suspect(&self) -> &'s Step<R::Op> {
+    fn suspect(&self) -> &'s TimelineStep<R::Op> {
         &self.timeline.steps[self.timeline.endpoints[self.stuck_at].step()]
     }
 
@@ -195,7 +196,7 @@ impl<'s, R: Rules> Search<'s, R> {
         (self.pace.stride / 4 + self.timeline.slots).saturating_mul(DISTANCE_GROWTH.saturating_pow(level))
     }
 
-    fn beam_mode(&self, level: u32) -> Mode {
+    fn beam_mode(&self, level: u32) -> SweepMode {
         let slots = self.timeline.slots;
         let first_width = self.pace.width * (slots / SLOTS_PER_WIDTH).clamp(1, MAX_FIRST_WIDENING);
         let width = first_width << level.min(MAX_DOUBLINGS);
@@ -203,7 +204,7 @@ impl<'s, R: Rules> Search<'s, R> {
         // Otherwise it could make up for a wrong turn with timed-out operations that are needed later.
         let spends = R::SLACK == 0 || level > 0 || slots <= MANY_SLOTS || self.is_near_time_out();
         let slack = R::SLACK + level.div_ceil(LEVELS_PER_SLACK) as usize;
-        Mode {
+        SweepMode {
             width,
             work_per_return: Some(width as u64 * WORK_PER_SLOT * (slots.min(MAX_SLOTS_FOR_WORK) as u64 + 1)),
             slack: if spends { slack } else { 0 },
@@ -211,7 +212,7 @@ impl<'s, R: Rules> Search<'s, R> {
             keep_cheapest: level < KEEP_ALL_SPENDING_FROM || level % 2 == 1,
             guided: self.rules.guidance() != Guidance::None,
             look_ahead: self.rules.dead_state().is_some() && (level > 0 || slots > MANY_SLOTS),
-            ..Mode::EXACT
+            ..SweepMode::EXACT
         }
     }
 
@@ -275,11 +276,11 @@ impl<'s, R: Rules> Search<'s, R> {
         let mut refutations = Vec::new();
         for &unlimited_above in if may_reuse { &UNLIMITED_ABOVE[..] } else { &[usize::MAX] } {
             for only_read in [Some(suspect.id), None] {
-                let mode = Mode { unlimited_above, only_read, guided, look_ahead, ..Mode::EXACT };
+                let mode = SweepMode { unlimited_above, only_read, guided, look_ahead, ..SweepMode::EXACT };
                 refutations.push(Refutation { rules: self.relaxed, mode, next_window: 0 });
             }
         }
-        let mode = Mode { ignore_roles: true, ..Mode::EXACT };
+        let mode = SweepMode { ignore_roles: true, ..SweepMode::EXACT };
         refutations.push(Refutation { rules: self.rules, mode, next_window: 0 });
         refutations
     }
@@ -322,7 +323,7 @@ impl<'s, R: Rules> Search<'s, R> {
 
     /// Where a window can start: a step that tells the state by itself, as a read or an overwrite does,
     /// and that returned at least `distance` endpoints before the call of the suspect.
-    fn anchor(&self, distance: usize) -> Option<(&'s Step<R::Op>, R::State)> {
+    fn anchor(&self, distance: usize) -> Option<(&'s TimelineStep<R::Op>, R::State)> {
         let position = self.timeline.position(self.suspect().call).saturating_sub(distance);
         self.timeline.returned(position).find_map(|step| Some((step, self.rules.leaves(&step.op)?)))
     }

@@ -4,12 +4,12 @@ use std::cell::Cell;
 
 use super::board::Open;
 use super::meter::Meter;
-use super::pool::{Class, Committed, Members, Pool};
+use super::pool::{Committed, Members, OpClass, Pool};
 use super::role::Role;
 use super::slots::Slots;
 
 /// A chain may hold open operations too. This plus its place on the board stands for one.
-pub(super) const OPEN: Class = 1 << 31;
+pub(super) const OPEN: OpClass = 1 << 31;
 
 /// What [`Supply::left`] says of a class that a relaxed sweep may spend over and over, at no cost.
 pub const UNLIMITED: usize = usize::MAX;
@@ -18,7 +18,7 @@ pub const UNLIMITED: usize = usize::MAX;
 pub struct Supply<'s, 't, O> {
     pub(super) pool: &'s Pool<'t, O>,
     pub(super) committed: &'s Committed,
-    pub(super) spent: &'s [Class],
+    pub(super) spent: &'s [OpClass],
     pub(super) open: &'s [Open<'t, O>],
     pub(super) done: &'s Slots,
     pub(super) optional_before: u32,
@@ -39,41 +39,41 @@ pub struct Supply<'s, 't, O> {
 
 impl<'t, O> Supply<'_, 't, O> {
     #[inline]
-    pub fn op(&self, class: Class) -> &'t O {
+    pub fn op(&self, class: OpClass) -> &'t O {
         class.checked_sub(OPEN).map_or_else(|| self.pool.get(class).0, |place| self.open[place as usize].op)
     }
 
     /// The open operations that write and have not taken effect, the first to return first.
     #[inline]
-    pub fn open(&self) -> impl Iterator<Item = (Class, &'t O)> {
+    pub fn open(&self) -> impl Iterator<Item = (OpClass, &'t O)> {
         let is_left = |open: &Open<O>| open.role != Role::Read && !self.done.has(open.slot);
         (OPEN..).zip(self.open).filter(move |(_, open)| is_left(open)).map(|(class, open)| (class, open.op))
     }
 
     /// Whether the open operation `one` may be skipped altogether whenever `other` may.
     #[inline]
-    pub fn is_as_optional(&self, one: Class, other: Class) -> bool {
-        let is_optional = |class: Class| self.open[(class - OPEN) as usize].call < self.optional_before;
+    pub fn is_as_optional(&self, one: OpClass, other: OpClass) -> bool {
+        let is_optional = |class: OpClass| self.open[(class - OPEN) as usize].call < self.optional_before;
         is_optional(one) || !is_optional(other)
     }
 
-    pub(super) fn role(&self, class: Class) -> Role {
+    pub(super) fn role(&self, class: OpClass) -> Role {
         self.pool.get(class).1.role
     }
 
     /// The classes that have been called.
-    pub fn classes(&self) -> impl Iterator<Item = Class> {
+    pub fn classes(&self) -> impl Iterator<Item = OpClass> {
         self.pool.classes().take_while(|&class| self.is_called(class))
     }
 
     /// The classes that have been called and have this tag.
     #[inline]
-    pub fn tagged(&self, tag: u64) -> impl Iterator<Item = Class> {
+    pub fn tagged(&self, tag: u64) -> impl Iterator<Item = OpClass> {
         self.pool.tagged(tag).take_while(|&class| self.is_called(class))
     }
 
     /// How many of a class that has been called can still be spent, or [`UNLIMITED`].
-    pub fn left(&self, class: Class) -> usize {
+    pub fn left(&self, class: OpClass) -> usize {
         let Members { role, calls } = self.pool.get(class).1;
         if *role == Role::Overwrite && !self.may_overwrite {
             return 0;
@@ -113,7 +113,7 @@ impl<'t, O> Supply<'_, 't, O> {
     }
 
     #[inline]
-    fn is_called(&self, class: Class) -> bool {
+    fn is_called(&self, class: OpClass) -> bool {
         self.pool.get(class).1.calls[0] < self.before
     }
 }

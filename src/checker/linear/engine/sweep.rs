@@ -7,13 +7,13 @@ use super::board::Board;
 use super::config::Config;
 use super::expand::{Expansion, Scratch};
 use super::meter::{Meter, weight};
-use super::mode::Mode;
+use super::mode::SweepMode;
 use super::pool::{Committed, Pool};
 use super::role::Role;
 use super::rules::Rules;
 use super::shortcut::Shortcut;
 use super::slots::Slots;
-use super::timeline::{Step, Timeline};
+use super::timeline::{Timeline, TimelineStep};
 use crate::checker::Exhausted;
 
 /// When the beam is narrowed, one timed-out operation spent weighs as much as this many left to place.
@@ -39,7 +39,7 @@ pub struct Sweep<'s, R: Rules> {
     timeline: &'s Timeline<R::Op>,
     pool: &'s Pool<'s, R::Op>,
     meter: &'s Meter<'s>,
-    pub mode: Mode,
+    pub mode: SweepMode,
     pub frontier: Frontier<R::State>,
     /// The configurations that are kept elsewhere, for the meter.
     pub stored: usize,
@@ -56,7 +56,7 @@ impl<'s, R: Rules> Sweep<'s, R> {
         timeline: &'s Timeline<R::Op>,
         pool: &'s Pool<'s, R::Op>,
         meter: &'s Meter,
-        mode: Mode,
+        mode: SweepMode,
     ) -> Self {
         let start = Config {
             state: rules.initial(),
@@ -86,7 +86,7 @@ impl<'s, R: Rules> Sweep<'s, R> {
 
     /// Starts at the call of `anchor`, in the `state` that it leaves. The operations that overlap it may
     /// have come before it, so their reads are ignored and their writes are optional.
-    pub fn start_at(&mut self, anchor: &Step<R::Op>, state: R::State) {
+    pub fn start_at(&mut self, anchor: &TimelineStep<R::Op>, state: R::State) {
         self.mode.reads_from = anchor.ret;
         self.frontier.configs[0].optional_before = anchor.ret;
         self.frontier.configs[0].state = state;
@@ -117,7 +117,7 @@ impl<'s, R: Rules> Sweep<'s, R> {
 
     /// Puts `step` on the board unless the mode ignores it, and says whether it is a read to be taken.
     #[inline]
-    fn open(&mut self, step: &'s Step<R::Op>) -> bool {
+    fn open(&mut self, step: &'s TimelineStep<R::Op>) -> bool {
         let role = self.mode.role(self.rules.role(&step.op));
         let ignored = step.call < self.mode.reads_from || self.mode.only_read.is_some_and(|id| id != step.id);
         if role != Role::Read || !ignored {

@@ -4,7 +4,7 @@ use std::collections::BinaryHeap;
 use crate::history::{Op, Outcome};
 
 /// An operation as a model parsed it. Its times are the indexes of its call and its return in the history.
-pub struct Step<O> {
+pub struct TimelineStep<O> {
     pub op: O,
     /// Its [`Op::id`].
     pub id: u32,
@@ -17,9 +17,9 @@ pub struct Step<O> {
 
 /// The call or the return of one of [`Timeline::steps`].
 #[derive(Clone, Copy)]
-pub struct Endpoint(u32);
+pub struct OpEndpoint(u32);
 
-impl Endpoint {
+impl OpEndpoint {
     #[inline]
     fn call(step: u32) -> Self {
         Self(step << 1)
@@ -45,11 +45,11 @@ impl Endpoint {
 /// The operations on one object that did or may have happened.
 pub struct Timeline<O> {
     /// Those that succeeded, in the order of their calls.
-    pub steps: Vec<Step<O>>,
+    pub steps: Vec<TimelineStep<O>>,
     /// Those that may or may not have happened, in the same order.
-    pub timed_out: Vec<Step<O>>,
+    pub timed_out: Vec<TimelineStep<O>>,
     /// The calls and returns of `steps`, in order.
-    pub endpoints: Vec<Endpoint>,
+    pub endpoints: Vec<OpEndpoint>,
     /// The most steps that are open at once.
     pub slots: usize,
 }
@@ -73,26 +73,26 @@ impl<O> Timeline<O> {
                     while let Some(&Reverse(first)) = open.peek().filter(|first| first.0 >> 32 < call.into())
                     {
                         open.pop();
-                        let returned: &Step<O> = &steps[first as u32 as usize];
+                        let returned: &TimelineStep<O> = &steps[first as u32 as usize];
                         free_slots.push(returned.slot);
-                        endpoints.push(Endpoint::ret(first as u32));
+                        endpoints.push(OpEndpoint::ret(first as u32));
                     }
                     let slot = free_slots.pop().unwrap_or(slots);
                     slots = slots.max(slot + 1);
                     open.push(Reverse(ret << 32 | steps.len() as u64));
-                    endpoints.push(Endpoint::call(steps.len() as u32));
-                    steps.push(Step { op, id, call, ret: ret as u32, slot });
+                    endpoints.push(OpEndpoint::call(steps.len() as u32));
+                    steps.push(TimelineStep { op, id, call, ret: ret as u32, slot });
                 }
                 (Outcome::Fail, _) => {}
-                _ => timed_out.push(Step { op, id, call, ret: u32::MAX, slot: 0 }),
+                _ => timed_out.push(TimelineStep { op, id, call, ret: u32::MAX, slot: 0 }),
             }
         }
-        endpoints.extend(std::iter::from_fn(|| open.pop()).map(|first| Endpoint::ret(first.0 as u32)));
+        endpoints.extend(std::iter::from_fn(|| open.pop()).map(|first| OpEndpoint::ret(first.0 as u32)));
         Ok(Self { steps, timed_out, endpoints, slots: slots as usize })
     }
 
     /// The bytes that a timeline takes for each operation.
-    pub const BYTES_PER_OP: usize = size_of::<Step<O>>() + 2 * size_of::<Endpoint>();
+    pub const BYTES_PER_OP: usize = size_of::<TimelineStep<O>>() + 2 * size_of::<OpEndpoint>();
 
     /// The number of endpoints before `time`.
     pub fn position(&self, time: u32) -> usize {
@@ -103,7 +103,7 @@ impl<O> Timeline<O> {
     }
 
     /// The steps that are open after the first `position` endpoints.
-    pub fn open_at(&self, position: usize) -> impl Iterator<Item = &Step<O>> {
+    pub fn open_at(&self, position: usize) -> impl Iterator<Item = &TimelineStep<O>> {
         let ahead = self.endpoints[position..].iter();
         let called = ahead
             .clone()
@@ -115,7 +115,7 @@ impl<O> Timeline<O> {
     }
 
     /// The steps that returned among the first `position` endpoints, the last first.
-    pub fn returned(&self, position: usize) -> impl Iterator<Item = &Step<O>> + Clone {
+    pub fn returned(&self, position: usize) -> impl Iterator<Item = &TimelineStep<O>> + Clone {
         self.endpoints[..position]
             .iter()
             .rev()

@@ -9,9 +9,9 @@ use fastrand::Rng;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::engine::Pace;
+use super::engine::SearchPace;
 use super::engine::shortcut::{REACHED, Shortcut};
-use super::model::Custom;
+use super::model::UserModel;
 use super::{ByKey, Model, add_built_ins};
 use crate::checker::{Budget, Models, Picture, Settings, Verdict};
 use brute::is_linearizable;
@@ -66,9 +66,14 @@ impl Model for Own {
 }
 
 /// The usual pace decides nearly every small history in its first sweep, so the others cripple the beam.
-fn paces() -> [Pace; 4] {
-    let narrow = Pace { width: 1, stride: 1, refute_from: 1, ..Pace::default() };
-    [Pace::default(), narrow, Pace { refute_from: 5, ..narrow }, Pace { retry_from: 6, ..narrow }]
+fn paces() -> [SearchPace; 4] {
+    let narrow = SearchPace { width: 1, stride: 1, refute_from: 1, ..SearchPace::default() };
+    [
+        SearchPace::default(),
+        narrow,
+        SearchPace { refute_from: 5, ..narrow },
+        SearchPace { retry_from: 6, ..narrow },
+    ]
 }
 
 fn compare(kinds: &[(Kind, &str)], share: u64, shortcuts: &[Shortcut]) {
@@ -76,7 +81,7 @@ fn compare(kinds: &[(Kind, &str)], share: u64, shortcuts: &[Shortcut]) {
     let checkers = paces().map(|pace| {
         let mut models = Models::default();
         add_built_ins(&mut models, pace);
-        models.add("own", "", ByKey(Custom(Own), pace));
+        models.add("own", "", ByKey(UserModel(Own), pace));
         models
     });
     let (mut invalid, mut undecided) = (0, BTreeSet::new());

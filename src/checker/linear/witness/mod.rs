@@ -5,20 +5,20 @@ mod describe;
 pub(super) mod excerpt;
 pub(super) mod phrases;
 
-use super::engine::{Conclusion, Step, Timeline};
-use super::part::{Finding, Part};
+use super::engine::{Conclusion, Timeline, TimelineStep};
+use super::part::{KeyVerdict, Part};
 use crate::checker::{Anomaly, Picture};
 use crate::history::{Op, Outcome};
-use cause::{Order, Replacement, Scene};
+use cause::{Precedence, Replacement, Scene};
 pub use describe::Describe;
 use excerpt::{excerpt, is_long};
-use phrases::{Named, at, count};
+use phrases::{NamedOp, at, count};
 
 /// The most writes to show of those that finished shortly before the culprit, and of those beside it.
 const MOST_WRITES: usize = 4;
 
 /// Whether `timeline` is linearizable, with a witness if it is not.
-pub fn decide<R: Describe>(part: &Part, rules: &R, timeline: &Timeline<R::Op>) -> Finding {
+pub fn decide<R: Describe>(part: &Part, rules: &R, timeline: &Timeline<R::Op>) -> KeyVerdict {
     explain(part, rules, timeline, part.search(rules, timeline))
 }
 
@@ -28,16 +28,16 @@ pub fn explain<R: Describe>(
     rules: &R,
     timeline: &Timeline<R::Op>,
     conclusion: Conclusion<R::State>,
-) -> Finding {
+) -> KeyVerdict {
     match conclusion {
-        Conclusion::Linearizable => Finding::Valid,
+        Conclusion::Linearizable => KeyVerdict::Valid,
         Conclusion::Refuted { step, legal } => {
             let scene = Scene { rules, timeline, culprit: &timeline.steps[step] };
-            Finding::Invalid(vec![tell(part, &scene, &legal)])
+            KeyVerdict::Invalid(vec![tell(part, &scene, &legal)])
         }
         Conclusion::Undecided { position, why } => {
             let endpoint = timeline.endpoints[position.min(timeline.endpoints.len() - 1)];
-            Finding::Undecided { at: timeline.steps[endpoint.step()].id, why }
+            KeyVerdict::Undecided { at: timeline.steps[endpoint.step()].id, why }
         }
     }
 }
@@ -53,7 +53,7 @@ fn tell<R: Describe>(part: &Part, scene: &Scene<R>, legal: &[R::State]) -> Anoma
         .or_else(|| other.filter_map(|step| rules.leaves(&step.op)).find_map(|state| show(&state)));
     let needed = rules.expects(&culprit.op).and_then(|state| show(&state));
     let (needed, actual) = (needed.unwrap_or_default(), actual.unwrap_or_default());
-    let mut story = Story { part, scene, needed, actual, steps: Vec::new(), shown: Vec::new() };
+    let mut story = Narrative { part, scene, needed, actual, steps: Vec::new(), shown: Vec::new() };
 
     let deed = story.name(culprit).deed();
     story.say_condition();
@@ -83,7 +83,7 @@ fn tell<R: Describe>(part: &Part, scene: &Scene<R>, legal: &[R::State]) -> Anoma
 }
 
 /// A witness as it is written.
-struct Story<'s, 'h, R: Describe> {
+struct Narrative<'s, 'h, R: Describe> {
     part: &'s Part<'h>,
     scene: &'s Scene<'s, R>,
     /// The state that the culprit needs and one that it could have met, as text. A long value is cut down
@@ -95,7 +95,7 @@ struct Story<'s, 'h, R: Describe> {
     shown: Vec<Op<'h>>,
 }
 
-impl<'h, R: Describe> Story<'_, 'h, R> {
+impl<'h, R: Describe> Narrative<'_, 'h, R> {
     fn state(&self, state: &R::State) -> Option<String> {
         let text = self.scene.rules.show(state, &self.scene.culprit.op)?;
         Some(excerpt(&text, if text == self.needed { &self.actual } else { &self.needed }))
@@ -106,8 +106,8 @@ impl<'h, R: Describe> Story<'_, 'h, R> {
         Some(format!("{} {}", self.scene.rules.was(), self.state(&state?)?))
     }
 
-    fn name(&mut self, step: &Step<R::Op>) -> Named<'h> {
-        let (rules, mut named) = (self.scene.rules, Named::from(self.part.op(step.id)));
+    fn name(&mut self, step: &TimelineStep<R::Op>) -> NamedOp<'h> {
+        let (rules, mut named) = (self.scene.rules, NamedOp::from(self.part.op(step.id)));
         self.shown.push(named.op);
         if is_long(&named.value) {
             let text = |state: Option<R::State>| self.state(&state?);
@@ -121,11 +121,11 @@ impl<'h, R: Describe> Story<'_, 'h, R> {
     }
 
     /// `#12`.
-    fn number(&self, step: &Step<R::Op>) -> String {
+    fn number(&self, step: &TimelineStep<R::Op>) -> String {
         format!("#{}", self.part.op(step.id).index())
     }
 
-    fn number_or_start(&self, step: Option<&Step<R::Op>>) -> String {
+    fn number_or_start(&self, step: Option<&TimelineStep<R::Op>>) -> String {
         step.map_or_else(|| "the start".to_owned(), |step| self.number(step))
     }
 
@@ -141,7 +141,7 @@ impl<'h, R: Describe> Story<'_, 'h, R> {
     }
 
     /// What the state was at `sign`, or at the start.
-    fn say_sign(&mut self, sign: Option<&Step<R::Op>>) {
+    fn say_sign(&mut self, sign: Option<&TimelineStep<R::Op>>) {
         let rules = self.scene.rules;
         let Some(sign) = sign else {
             let sentence = self.was(Some(rules.initial())).map(|was| format!("At the start, {was}."));
@@ -172,7 +172,7 @@ impl<'h, R: Describe> Story<'_, 'h, R> {
     /// How the state that the culprit needs came about, and why it was gone before the culprit began.
     fn say_replacement(&mut self, replacement: &Replacement<R::Op>) {
         let &Replacement { sign, successor, ref order } = replacement;
-        if !matches!(order, Order::Chain { .. } | Order::Extended) {
+        if !matches!(order, Precedence::Chain { .. } | Precedence::Extended) {
             self.say_sign(sign);
         }
         let (mention, number) = (self.name(successor).mention(), self.number(successor));
@@ -181,8 +181,8 @@ impl<'h, R: Describe> Story<'_, 'h, R> {
         let began =
             if sign.is_some() { format!("began after {first} had finished, and ") } else { String::new() };
         let sentence = match *order {
-            Order::RealTime if self.scene.writes(successor) => format!("{mention} {began}changed that."),
-            Order::RealTime => match self.scene.source_of(successor) {
+            Precedence::RealTime if self.scene.writes(successor) => format!("{mention} {began}changed that."),
+            Precedence::RealTime => match self.scene.source_of(successor) {
                 Some(write) => {
                     let write = self.name(write).mention();
                     format!(
@@ -191,17 +191,17 @@ impl<'h, R: Describe> Story<'_, 'h, R> {
                 }
                 None => format!("{mention} {began}saw that this had changed."),
             },
-            Order::LateWrite(write) => {
+            Precedence::LateWrite(write) => {
                 let write = self.name(write).mention();
                 format!("{write} {began}changed that: {mention} found what it wrote.")
             }
-            Order::Extended => format!("{mention} saw all that {culprit} saw, and more after it."),
-            Order::Consumed => {
+            Precedence::Extended => format!("{mention} saw all that {culprit} saw, and more after it."),
+            Precedence::Consumed => {
                 format!(
                     "{mention} needs what {first} wrote, so it took effect after {first}, and changed that."
                 )
             }
-            Order::Chain { ref links, origin } => {
+            Precedence::Chain { ref links, origin } => {
                 self.say_sign(origin);
                 links.iter().rev().copied().chain(sign).for_each(|link| self.say_link(link));
                 let origin = self.number_or_start(origin);
@@ -212,7 +212,7 @@ impl<'h, R: Describe> Story<'_, 'h, R> {
                     "So {first} took effect before {number}, whichever finished first, and {number} replaced it."
                 )
             }
-            Order::Unexplained { ref around } => {
+            Precedence::Unexplained { ref around } => {
                 self.shown.extend(around.iter().map(|step| self.part.op(step.id)));
                 format!(
                     "{mention} overlaps {first}, so their times allow either order. Given what the operations \
@@ -226,7 +226,7 @@ impl<'h, R: Describe> Story<'_, 'h, R> {
         let finished = format!("{number} finished{time}{comma} before {culprit} began");
         let state = self.scene.rules.leaves(&successor.op);
         // A write that overlaps the sign may not have been the last of the two.
-        let is_last = !matches!(order, Order::Unexplained { .. });
+        let is_last = !matches!(order, Precedence::Unexplained { .. });
         self.steps.push(match self.was(state.filter(|_| is_last)) {
             Some(was) => format!("{finished}, and by then {was}."),
             None => format!("{finished}."),
@@ -234,7 +234,7 @@ impl<'h, R: Describe> Story<'_, 'h, R> {
     }
 
     /// What a compare-and-set of a chain needs and leaves.
-    fn say_link(&mut self, link: &Step<R::Op>) {
+    fn say_link(&mut self, link: &TimelineStep<R::Op>) {
         let (rules, mention) = (self.scene.rules, self.name(link).mention());
         let states = self.was(rules.expects(&link.op)).zip(self.was(rules.leaves(&link.op)));
         self.steps.extend(
@@ -243,11 +243,11 @@ impl<'h, R: Describe> Story<'_, 'h, R> {
     }
 
     /// With no better story: the last operation that tells the state, and the writes since.
-    fn say_last_known(&mut self, known: Option<&Step<R::Op>>) {
+    fn say_last_known(&mut self, known: Option<&TimelineStep<R::Op>>) {
         let scene = self.scene;
         self.say_sign(known);
         let since = scene.earlier().take_while(|step| known.is_none_or(|known| step.ret > known.call));
-        let matters = |step: &&Step<R::Op>| {
+        let matters = |step: &&TimelineStep<R::Op>| {
             scene.writes(step)
                 && known.is_none_or(|known| known.id != step.id)
                 && scene.rules.bears_on(&step.op, &scene.culprit.op)
@@ -280,7 +280,7 @@ impl<'h, R: Describe> Story<'_, 'h, R> {
             && sources.all(|op| op.outcome() == Outcome::Fail)
         {
             self.shown.push(failed);
-            let failed = Named::from(failed).mention();
+            let failed = NamedOp::from(failed).mention();
             self.steps
                 .push(format!("The value that it read comes from {failed}, which was reported as failed."));
         }

@@ -3,12 +3,12 @@
 use crate::history::{Op, seconds};
 
 /// An operation, with its value as a sentence should show it.
-pub struct Named<'h> {
+pub struct NamedOp<'h> {
     pub op: Op<'h>,
     pub value: String,
 }
 
-impl<'h> From<Op<'h>> for Named<'h> {
+impl<'h> From<Op<'h>> for NamedOp<'h> {
     fn from(op: Op<'h>) -> Self {
         // Some clients record a write's value only with its call.
         let is_echo_missing = op.value().is_null() && !matches!(op.f(), "read" | "get");
@@ -16,7 +16,7 @@ impl<'h> From<Op<'h>> for Named<'h> {
     }
 }
 
-impl Named<'_> {
+impl NamedOp<'_> {
     /// ``n5 read 1 (#40) at 12.400 s`` or ``n5 completed `cas [1,2]` (#40)``, to start a sentence.
     pub fn deed(&self) -> String {
         let op = self.op;

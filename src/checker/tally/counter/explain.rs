@@ -2,14 +2,14 @@
 
 use super::search::DeadEnd;
 use super::steps::number;
-use super::sweep::{DOWN, Finding, Flaw, UP};
-use crate::checker::tally::object::{Object, acknowledged, describe, sentence};
+use super::sweep::{CounterFlaw, DOWN, FlawedRead, UP};
+use crate::checker::tally::object::{TallyOps, acknowledged, describe, sentence};
 use crate::checker::{Anomaly, Picture};
 
 /// How many values, and how many adds, the witness of a dead end lists.
 const MAX_LISTED: usize = 8;
 
-pub fn finding<'h>(counter: &Object<'h>, initial: i128, finding: &Finding<'h>) -> Anomaly {
+pub fn finding<'h>(counter: &TallyOps<'h>, initial: i128, finding: &FlawedRead<'h>) -> Anomaly {
     let (read, due) = (&counter.reads[finding.read], finding.due.unwrap_or_default());
     let (culprit, returned) = (describe(read.op), read.value.brief());
     let least = initial + due.floors[UP].total - finding.called[DOWN];
@@ -21,8 +21,10 @@ pub fn finding<'h>(counter: &Object<'h>, initial: i128, finding: &Finding<'h>) -
     let mut legal = vec![if least == most { least.to_string() } else { format!("{least} to {most}") }];
     let mut others = Vec::from_iter(finding.last_add);
     let (summary, steps) = match finding.flaw {
-        Flaw::NoInteger => (format!("{culprit} returned {returned}, which is not an integer"), Vec::new()),
-        Flaw::NoSum => {
+        CounterFlaw::NoInteger => {
+            (format!("{culprit} returned {returned}, which is not an integer"), Vec::new())
+        }
+        CounterFlaw::NoSum => {
             legal.clear();
             let gap = number(read.value).unwrap_or_default() - certain;
             let step = format!(
@@ -30,7 +32,7 @@ pub fn finding<'h>(counter: &Object<'h>, initial: i128, finding: &Finding<'h>) -
             );
             (format!("{culprit} returned {returned}, which is no sum of the adds"), vec![certainly, step])
         }
-        Flaw::Lacks(side) => {
+        CounterFlaw::Lacks(side) => {
             let (limit, ours, theirs, effect) = match side {
                 UP => (format!("at least {least}"), "increments", "decrements", "take away"),
                 _ => (format!("at most {most}"), "decrements", "increments", "add"),
@@ -80,7 +82,7 @@ pub fn finding<'h>(counter: &Object<'h>, initial: i128, finding: &Finding<'h>) -
     }
 }
 
-pub fn dead_end<'h>(counter: &Object<'h>, DeadEnd { read, adds, values }: &DeadEnd<'h>) -> Anomaly {
+pub fn dead_end<'h>(counter: &TallyOps<'h>, DeadEnd { read, adds, values }: &DeadEnd<'h>) -> Anomaly {
     let read = &counter.reads[*read];
     let (culprit, returned) = (describe(read.op), number(read.value).unwrap_or_default());
     let earlier = counter.reads.iter().filter(|it| acknowledged(it.op) < acknowledged(read.op));

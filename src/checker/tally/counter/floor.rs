@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 /// A read, by its place among the reads, and the total that it showed to have taken effect.
 #[derive(Clone, Copy)]
-pub struct Proof {
+pub struct ReadProof {
     pub read: usize,
     pub total: i128,
 }
@@ -18,14 +18,14 @@ pub struct Proof {
 #[derive(Clone, Copy, Default)]
 pub struct Bound {
     pub total: i128,
-    pub proof: Option<Proof>,
+    pub proof: Option<ReadProof>,
 }
 
 #[derive(Default)]
 pub struct Floor {
     total: i128,
     /// By the position after which adds count on top of it, each proof and its height above the one before.
-    steps: BTreeMap<u64, (Proof, i128)>,
+    steps: BTreeMap<u64, (ReadProof, i128)>,
 }
 
 impl Floor {
@@ -47,7 +47,7 @@ impl Floor {
     }
 
     /// No add that is called after `position` is in `proof`. Positions must grow from one proof to the next.
-    pub fn prove(&mut self, position: u64, proof: Proof) {
+    pub fn prove(&mut self, position: u64, proof: ReadProof) {
         if proof.total > self.total {
             self.steps.insert(position, (proof, proof.total - self.total));
             self.total = proof.total;

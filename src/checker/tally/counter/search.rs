@@ -8,11 +8,11 @@ use std::collections::BTreeSet;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
-use super::steps::{Step, number};
-use crate::checker::tally::object::{NEVER, Read, acknowledged};
+use super::steps::{CounterStep, number};
+use crate::checker::tally::object::{NEVER, TallyRead, acknowledged};
 use crate::history::Op;
 
-pub enum Conclusion<'h> {
+pub enum CounterConclusion<'h> {
     Linearizable,
     Refuted(DeadEnd<'h>),
     GaveUp,
@@ -34,53 +34,55 @@ enum Pending<'h> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct State {
+struct CounterState {
     value: i128,
     /// A bit for each pending operation that has taken effect.
     done: u64,
 }
 
-struct Search<'h> {
+struct CounterSearch<'h> {
     pending: Vec<Pending<'h>>,
-    states: Vec<State>,
+    states: Vec<CounterState>,
     /// The states that the last return led through.
-    visited: IndexSet<State, FxBuildHasher>,
+    visited: IndexSet<CounterState, FxBuildHasher>,
     /// How many more states may be visited.
     work: usize,
 }
 
 /// Gives up after visiting `work` states, or if over 64 operations are pending.
 pub fn run<'h>(
-    steps: &[Step],
+    steps: &[CounterStep],
     adds: &[(Op<'h>, i64)],
-    reads: &[Read<'h>],
+    reads: &[TallyRead<'h>],
     initial: i128,
     work: usize,
-) -> Conclusion<'h> {
-    let states = vec![State { value: initial, done: 0 }];
-    let mut search = Search { pending: Vec::new(), states, visited: IndexSet::default(), work };
+) -> CounterConclusion<'h> {
+    let states = vec![CounterState { value: initial, done: 0 }];
+    let mut search = CounterSearch { pending: Vec::new(), states, visited: IndexSet::default(), work };
     for &step in steps {
         let within_limits = match step {
-            Step::AddCalled(at) => search.call(Pending::Add(adds[at as usize].0, adds[at as usize].1.into())),
-            Step::ReadCalled(at) => {
+            CounterStep::AddCalled(at) => {
+                search.call(Pending::Add(adds[at as usize].0, adds[at as usize].1.into()))
+            }
+            CounterStep::ReadCalled(at) => {
                 search.call(Pending::Read(reads[at as usize].op, number(reads[at as usize].value)))
             }
-            Step::AddAcknowledged(at) => search.end(adds[at as usize].0),
-            Step::ReadReturned(at) => search.end(reads[at as usize].op),
+            CounterStep::AddAcknowledged(at) => search.end(adds[at as usize].0),
+            CounterStep::ReadReturned(at) => search.end(reads[at as usize].op),
         };
         match step {
-            _ if !within_limits => return Conclusion::GaveUp,
+            _ if !within_limits => return CounterConclusion::GaveUp,
             // An add can always take effect, so only a read can leave no state.
-            Step::ReadReturned(at) if search.states.is_empty() => {
-                return Conclusion::Refuted(search.dead_end(at as usize));
+            CounterStep::ReadReturned(at) if search.states.is_empty() => {
+                return CounterConclusion::Refuted(search.dead_end(at as usize));
             }
             _ => {}
         }
     }
-    Conclusion::Linearizable
+    CounterConclusion::Linearizable
 }
 
-impl<'h> Search<'h> {
+impl<'h> CounterSearch<'h> {
     fn call(&mut self, op: Pending<'h>) -> bool {
         self.pending.push(op);
         self.pending.len() <= u64::BITS as usize
@@ -101,7 +103,8 @@ impl<'h> Search<'h> {
             } else if state.done >> slot & 1 == 1 {
                 // The bits above the slot move down, as their operations are about to.
                 let below = (1 << slot) - 1;
-                self.states.push(State { done: state.done & below | state.done >> 1 & !below, ..state });
+                self.states
+                    .push(CounterState { done: state.done & below | state.done >> 1 & !below, ..state });
             } else {
                 self.try_each_add(state);
             }
@@ -112,7 +115,7 @@ impl<'h> Search<'h> {
         true
     }
 
-    fn try_each_add(&mut self, state: State) {
+    fn try_each_add(&mut self, state: CounterState) {
         // Adds that timed out with one amount are alike, so only the first of them is tried.
         let mut timed_out = smallvec::SmallVec::<[i128; 8]>::new();
         for slot in (0..self.pending.len()).filter(|slot| state.done >> slot & 1 == 0) {
@@ -123,12 +126,12 @@ impl<'h> Search<'h> {
                 }
                 timed_out.push(amount);
             }
-            self.visit(State { value: state.value + amount, done: state.done | 1 << slot });
+            self.visit(CounterState { value: state.value + amount, done: state.done | 1 << slot });
         }
     }
 
     /// A read changes nothing, so it takes effect as soon as the counter has its value.
-    fn visit(&mut self, mut state: State) {
+    fn visit(&mut self, mut state: CounterState) {
         for (slot, pending) in self.pending.iter().enumerate() {
             state.done |=
                 u64::from(matches!(pending, Pending::Read(_, seen) if *seen == Some(state.value))) << slot;

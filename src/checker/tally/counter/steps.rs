@@ -1,26 +1,26 @@
 //! The calls and results on a counter, in order.
 
-use crate::checker::tally::object::{Read, acknowledged};
+use crate::checker::tally::object::{TallyRead, acknowledged};
 use crate::history::{Op, Value};
 
 /// Each has the place of its operation among the adds, or among the reads.
 #[derive(Clone, Copy)]
-pub enum Step {
+pub enum CounterStep {
     AddCalled(u32),
     AddAcknowledged(u32),
     ReadCalled(u32),
     ReadReturned(u32),
 }
 
-pub fn in_order(adds: &[(Op, i64)], reads: &[Read]) -> Vec<Step> {
+pub fn in_order(adds: &[(Op, i64)], reads: &[TallyRead]) -> Vec<CounterStep> {
     let mut steps = Vec::with_capacity(2 * (adds.len() + reads.len()));
     for (at, &(add, _)) in (0..).zip(adds) {
-        steps.push((add.index() as u32, Step::AddCalled(at)));
-        steps.extend(u32::try_from(acknowledged(add)).map(|end| (end, Step::AddAcknowledged(at))));
+        steps.push((add.index() as u32, CounterStep::AddCalled(at)));
+        steps.extend(u32::try_from(acknowledged(add)).map(|end| (end, CounterStep::AddAcknowledged(at))));
     }
     for (at, read) in (0..).zip(reads) {
-        steps.push((read.op.index() as u32, Step::ReadCalled(at)));
-        steps.push((acknowledged(read.op) as u32, Step::ReadReturned(at)));
+        steps.push((read.op.index() as u32, CounterStep::ReadCalled(at)));
+        steps.push((acknowledged(read.op) as u32, CounterStep::ReadReturned(at)));
     }
     steps.sort_unstable_by_key(|(position, _)| *position);
     steps.into_iter().map(|(_, step)| step).collect()

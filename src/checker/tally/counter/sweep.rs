@@ -7,10 +7,10 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use super::floor::{Bound, Floor, Proof};
-use super::steps::{Step, number};
+use super::floor::{Bound, Floor, ReadProof};
+use super::steps::{CounterStep, number};
 use super::sums::Sums;
-use crate::checker::tally::object::{NEVER, Read, acknowledged};
+use crate::checker::tally::object::{NEVER, TallyRead, acknowledged};
 use crate::history::Op;
 
 /// Indexes of what is kept for increments, and for decrements.
@@ -20,7 +20,7 @@ pub const DOWN: usize = 1;
 const MAX_OVERLAP: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Rule {
+pub enum Freshness {
     /// Every read is fresh, and builds on those before it.
     Linearizable,
     /// Final reads are fresh. Others may have seen any of the adds so far.
@@ -30,7 +30,7 @@ pub enum Rule {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Flaw {
+pub enum CounterFlaw {
     NoInteger,
     /// The read has too little of the increments ([`UP`]) or of the decrements ([`DOWN`]).
     Lacks(usize),
@@ -48,8 +48,8 @@ pub struct Due {
 }
 
 /// The first read with a flaw, and how many have it.
-pub struct Finding<'h> {
-    pub flaw: Flaw,
+pub struct FlawedRead<'h> {
+    pub flaw: CounterFlaw,
     pub read: usize,
     pub count: u64,
     /// `None` if the read may be stale.
@@ -60,9 +60,9 @@ pub struct Finding<'h> {
     pub last_add: Option<Op<'h>>,
 }
 
-struct Sweep<'s, 'h> {
+struct CounterSweep<'s, 'h> {
     adds: &'s [(Op<'h>, i64)],
-    rule: Rule,
+    rule: Freshness,
     called: [i128; 2],
     totals: [i128; 2],
     floors: [Floor; 2],
@@ -70,29 +70,29 @@ struct Sweep<'s, 'h> {
     acknowledged: Vec<u32>,
     in_flight: IndexMap<u32, i128, FxBuildHasher>,
     timed_out: Sums,
-    findings: Vec<Finding<'h>>,
+    findings: Vec<FlawedRead<'h>>,
 }
 
 /// The flaws, in the order in which they first show. `adds` holds none that failed.
 pub fn run<'h>(
-    steps: &[Step],
+    steps: &[CounterStep],
     adds: &[(Op<'h>, i64)],
-    reads: &[Read<'h>],
+    reads: &[TallyRead<'h>],
     initial: i128,
-    rule: Rule,
-) -> Vec<Finding<'h>> {
+    rule: Freshness,
+) -> Vec<FlawedRead<'h>> {
     let (called, totals, floors, acknowledged, in_flight, findings) = Default::default();
     let timed_out = Sums::of_none();
     let mut sweep =
-        Sweep { adds, rule, called, totals, floors, acknowledged, in_flight, timed_out, findings };
+        CounterSweep { adds, rule, called, totals, floors, acknowledged, in_flight, timed_out, findings };
     let mut dues = FxHashMap::default();
     for &step in steps {
         match step {
-            Step::AddCalled(add) => sweep.call(add),
-            Step::AddAcknowledged(add) => sweep.acknowledge(add),
-            Step::ReadCalled(at) if rule == Rule::Eventual && !reads[at as usize].is_final => {}
-            Step::ReadCalled(at) => drop(dues.insert(at, sweep.due())),
-            Step::ReadReturned(at) => {
+            CounterStep::AddCalled(add) => sweep.call(add),
+            CounterStep::AddAcknowledged(add) => sweep.acknowledge(add),
+            CounterStep::ReadCalled(at) if rule == Freshness::Eventual && !reads[at as usize].is_final => {}
+            CounterStep::ReadCalled(at) => drop(dues.insert(at, sweep.due())),
+            CounterStep::ReadReturned(at) => {
                 let read = &reads[at as usize];
                 sweep.read(
                     at as usize,
@@ -106,7 +106,7 @@ pub fn run<'h>(
     sweep.findings
 }
 
-impl<'h> Sweep<'_, 'h> {
+impl<'h> CounterSweep<'_, 'h> {
     /// An add, its amount, and whether that is [`UP`] or [`DOWN`].
     fn add(&self, at: u32) -> (Op<'h>, i128, usize) {
         let (op, amount) = self.adds[at as usize];
@@ -140,21 +140,21 @@ impl<'h> Sweep<'_, 'h> {
     }
 
     /// `change` is what the read returned, less the initial value.
-    fn read(&mut self, at: usize, read: &Read, change: Option<i128>, due: Option<Due>) {
-        let Some(change) = change else { return self.report(Flaw::NoInteger, at, due) };
+    fn read(&mut self, at: usize, read: &TallyRead, change: Option<i128>, due: Option<Due>) {
+        let Some(change) = change else { return self.report(CounterFlaw::NoInteger, at, due) };
         let [up, down] = due.unwrap_or_default().floors.map(|floor| floor.total);
         if change < up - self.called[DOWN] {
-            return self.report(Flaw::Lacks(UP), at, due);
+            return self.report(CounterFlaw::Lacks(UP), at, due);
         } else if change > self.called[UP] - down {
-            return self.report(Flaw::Lacks(DOWN), at, due);
-        } else if self.rule != Rule::Bounds && due.is_some_and(|due| !self.may_add_up(change, &due)) {
-            return self.report(Flaw::NoSum, at, due);
+            return self.report(CounterFlaw::Lacks(DOWN), at, due);
+        } else if self.rule != Freshness::Bounds && due.is_some_and(|due| !self.may_add_up(change, &due)) {
+            return self.report(CounterFlaw::NoSum, at, due);
         }
         // At either level, a read cannot have seen an add that was called after it ended.
-        if self.rule == Rule::Linearizable || self.rule == Rule::Eventual && read.is_early {
+        if self.rule == Freshness::Linearizable || self.rule == Freshness::Eventual && read.is_early {
             let ended = acknowledged(read.op);
-            self.floors[UP].prove(ended, Proof { read: at, total: down + change });
-            self.floors[DOWN].prove(ended, Proof { read: at, total: up - change });
+            self.floors[UP].prove(ended, ReadProof { read: at, total: down + change });
+            self.floors[DOWN].prove(ended, ReadProof { read: at, total: up - change });
         }
     }
 
@@ -169,17 +169,17 @@ impl<'h> Sweep<'_, 'h> {
         self.timed_out.reach(change - (due.totals[UP] - due.totals[DOWN]), &overlapping)
     }
 
-    fn report(&mut self, flaw: Flaw, read: usize, due: Option<Due>) {
+    fn report(&mut self, flaw: CounterFlaw, read: usize, due: Option<Due>) {
         if let Some(finding) = self.findings.iter_mut().find(|finding| finding.flaw.name() == flaw.name()) {
             finding.count += 1;
             return;
         }
         let last_add = due.and_then(|due| self.acknowledged[..due.adds].last()).map(|&at| self.add(at).0);
-        self.findings.push(Finding { flaw, read, count: 1, due, called: self.called, last_add });
+        self.findings.push(FlawedRead { flaw, read, count: 1, due, called: self.called, last_add });
     }
 }
 
-impl Flaw {
+impl CounterFlaw {
     pub fn name(self) -> &'static str {
         match self {
             Self::NoInteger | Self::NoSum => "garbage-read",

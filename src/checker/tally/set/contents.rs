@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::elements::{Elements, Item};
 use crate::checker::Anomaly;
-use crate::checker::tally::object::{Object, Read, acknowledged, describe};
+use crate::checker::tally::object::{TallyOps, TallyRead, acknowledged, describe};
 use crate::history::{Outcome, Value};
 
 /// What a read holds that it rightly may.
@@ -17,14 +17,14 @@ pub struct Contents {
 
 /// The gravest comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+enum FlawKind {
     Garbage,
     FailedAdd,
     Duplicate,
 }
 
 #[derive(Clone, Copy)]
-enum Flaw<'h> {
+enum SetFlaw<'h> {
     NoSet,
     NeverAdded(Value<'h>),
     NotYetAdded(usize),
@@ -32,19 +32,19 @@ enum Flaw<'h> {
     Twice(usize),
 }
 
-impl Flaw<'_> {
-    fn kind(self) -> Kind {
+impl SetFlaw<'_> {
+    fn kind(self) -> FlawKind {
         match self {
-            Self::NoSet | Self::NeverAdded(_) | Self::NotYetAdded(_) => Kind::Garbage,
-            Self::FailedAdd(_) => Kind::FailedAdd,
-            Self::Twice(_) => Kind::Duplicate,
+            Self::NoSet | Self::NeverAdded(_) | Self::NotYetAdded(_) => FlawKind::Garbage,
+            Self::FailedAdd(_) => FlawKind::FailedAdd,
+            Self::Twice(_) => FlawKind::Duplicate,
         }
     }
 }
 
 /// Also takes the reads as proofs of their elements: every read if the set is `linearizable`, or else the early ones.
 pub fn inspect<'h>(
-    set: &Object<'h>,
+    set: &TallyOps<'h>,
     elements: &mut Elements<'h>,
     linearizable: bool,
 ) -> (Vec<Contents>, Vec<Anomaly>) {
@@ -52,17 +52,17 @@ pub fn inspect<'h>(
     let mut found = BTreeMap::new();
     let mut all = Vec::with_capacity(set.reads.len());
     for read in &set.reads {
-        let mut report = |flaw: Flaw<'h>| found.entry(flaw.kind()).or_insert((read, flaw, 0)).2 += 1;
+        let mut report = |flaw: SetFlaw<'h>| found.entry(flaw.kind()).or_insert((read, flaw, 0)).2 += 1;
         if read.value.items().is_none() && !read.value.is_null() {
-            report(Flaw::NoSet);
+            report(SetFlaw::NoSet);
         }
         let (ended, mut contents) = (acknowledged(read.op), Contents::default());
         elements.visit(read, |item| match item {
-            Item::Unknown(value) => report(Flaw::NeverAdded(value)),
-            Item::Repeated(number) => report(Flaw::Twice(number)),
+            Item::Unknown(value) => report(SetFlaw::NeverAdded(value)),
+            Item::Repeated(number) => report(SetFlaw::Twice(number)),
             Item::Known(number, element) => match element.add {
-                Some(add) if add.outcome() == Outcome::Fail => report(Flaw::FailedAdd(number)),
-                Some(add) if add.index() > ended => report(Flaw::NotYetAdded(number)),
+                Some(add) if add.outcome() == Outcome::Fail => report(SetFlaw::FailedAdd(number)),
+                Some(add) if add.index() > ended => report(SetFlaw::NotYetAdded(number)),
                 add => {
                     contents.size += 1;
                     contents.newest = contents.newest.max(add.map(|add| (add.index(), number)));
@@ -78,19 +78,19 @@ pub fn inspect<'h>(
     (all, found.into_values().map(explained).collect())
 }
 
-fn explain<'h>(set: &Object<'h>, elements: &Elements<'h>, read: &Read<'h>, flaw: Flaw) -> Anomaly {
+fn explain<'h>(set: &TallyOps<'h>, elements: &Elements<'h>, read: &TallyRead<'h>, flaw: SetFlaw) -> Anomaly {
     let has = |number, objection| (elements[number].add, format!("has {}{objection}", elements.name(number)));
     let (add, objection) = match flaw {
-        Flaw::NoSet => (None, format!("returned {}, which is not a set", read.value.brief())),
-        Flaw::NeverAdded(value) => (None, format!("has {}, which nobody added", value.brief())),
-        Flaw::NotYetAdded(number) => has(number, ", which nobody had added yet"),
-        Flaw::FailedAdd(number) => has(number, ", though its add failed"),
-        Flaw::Twice(number) => has(number, " twice"),
+        SetFlaw::NoSet => (None, format!("returned {}, which is not a set", read.value.brief())),
+        SetFlaw::NeverAdded(value) => (None, format!("has {}, which nobody added", value.brief())),
+        SetFlaw::NotYetAdded(number) => has(number, ", which nobody had added yet"),
+        SetFlaw::FailedAdd(number) => has(number, ", though its add failed"),
+        SetFlaw::Twice(number) => has(number, " twice"),
     };
     let name = match flaw.kind() {
-        Kind::Garbage => "garbage-read",
-        Kind::FailedAdd => "failed-add-present",
-        Kind::Duplicate => "duplicate-elements",
+        FlawKind::Garbage => "garbage-read",
+        FlawKind::FailedAdd => "failed-add-present",
+        FlawKind::Duplicate => "duplicate-elements",
     };
     set.anomaly(name, &format!("{} {objection}", describe(read.op)), read.op, add)
 }

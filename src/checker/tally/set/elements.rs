@@ -5,11 +5,11 @@ use std::ops::Index;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use crate::checker::tally::object::{NEVER, Object, Read, acknowledged, describe};
+use crate::checker::tally::object::{NEVER, TallyOps, TallyRead, acknowledged, describe};
 use crate::history::{Items, Op, Outcome, Value};
 
 #[derive(Default)]
-pub struct Element<'h> {
+pub struct SetElement<'h> {
     /// The first add that did not fail, or else the first. `None` if it was there from the start.
     pub add: Option<Op<'h>>,
     /// The first operation to end that acknowledged it or read it.
@@ -24,7 +24,7 @@ pub struct Element<'h> {
     follower: Option<usize>,
 }
 
-impl<'h> Element<'h> {
+impl<'h> SetElement<'h> {
     /// Takes `op` as the proof that it is in the set, if that ended sooner than the one it has.
     pub fn prove(&mut self, op: Op<'h>) {
         if acknowledged(op) < self.due {
@@ -49,33 +49,33 @@ impl<'h> Element<'h> {
 /// An item of a read.
 pub enum Item<'e, 'h> {
     /// The element with this number. Its `met` is still that of an earlier visit.
-    Known(usize, &'e mut Element<'h>),
+    Known(usize, &'e mut SetElement<'h>),
     Repeated(usize),
     Unknown(Value<'h>),
 }
 
 /// Numbered in the order of their adds.
 pub struct Elements<'h> {
-    all: IndexMap<Value<'h>, Element<'h>, FxBuildHasher>,
+    all: IndexMap<Value<'h>, SetElement<'h>, FxBuildHasher>,
     /// How many visits there have been.
     pub visits: u64,
 }
 
 impl<'h> Elements<'h> {
-    pub fn new(set: &Object<'h>, initial: Items<'h>) -> Self {
+    pub fn new(set: &TallyOps<'h>, initial: Items<'h>) -> Self {
         let mut all = IndexMap::with_capacity_and_hasher(set.adds.len(), FxBuildHasher);
         for &(add, value) in &set.adds {
-            let element = all.entry(value).or_insert(Element { due: NEVER, ..Element::default() });
+            let element = all.entry(value).or_insert(SetElement { due: NEVER, ..SetElement::default() });
             if element.add.is_none_or(|first| first.outcome() == Outcome::Fail) {
                 element.add = Some(add);
             }
             element.prove(add);
         }
-        all.extend(initial.map(|value| (value, Element::default())));
+        all.extend(initial.map(|value| (value, SetElement::default())));
         Self { all, visits: 0 }
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Element<'h>> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &SetElement<'h>> {
         self.all.values()
     }
 
@@ -90,7 +90,7 @@ impl<'h> Elements<'h> {
 
     /// Shows each item of `read`.
     #[inline]
-    pub fn visit(&mut self, read: &Read<'h>, mut see: impl FnMut(Item<'_, 'h>)) {
+    pub fn visit(&mut self, read: &TallyRead<'h>, mut see: impl FnMut(Item<'_, 'h>)) {
         self.visits += 1;
         let mut last = 0;
         for value in read.value.items().unwrap_or_default() {
@@ -106,7 +106,7 @@ impl<'h> Elements<'h> {
     }
 
     /// Whether `read` has this element.
-    pub fn is_in(&mut self, number: usize, read: &Read<'h>) -> bool {
+    pub fn is_in(&mut self, number: usize, read: &TallyRead<'h>) -> bool {
         self.visit(read, |_| ());
         self[number].met == self.visits
     }
@@ -124,9 +124,9 @@ impl<'h> Elements<'h> {
 }
 
 impl<'h> Index<usize> for Elements<'h> {
-    type Output = Element<'h>;
+    type Output = SetElement<'h>;
 
-    fn index(&self, number: usize) -> &Element<'h> {
+    fn index(&self, number: usize) -> &SetElement<'h> {
         &self.all[number]
     }
 }

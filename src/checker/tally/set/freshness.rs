@@ -7,11 +7,11 @@
 //! 3. Of any two reads, one has all that the other has.
 
 use super::contents::Contents;
-use super::elements::{Element, Elements, Item};
+use super::elements::{Elements, Item, SetElement};
 use crate::checker::Anomaly;
-use crate::checker::tally::object::{Object, Read, acknowledged, describe, sentence};
+use crate::checker::tally::object::{TallyOps, TallyRead, acknowledged, describe, sentence};
 
-/// The reads that break each rule, by their places in [`Object::reads`]. Lost elements are left out of the
+/// The reads that break each rule, by their places in [`TallyOps::reads`]. Lost elements are left out of the
 /// first two, as they have a witness of their own.
 #[derive(Default)]
 pub struct Breaches {
@@ -22,7 +22,7 @@ pub struct Breaches {
 
 impl Breaches {
     /// It compares counts, since to list what each read lacks could take quadratic time.
-    pub fn find<'h>(set: &Object<'h>, elements: &mut Elements<'h>, contents: &[Contents]) -> Self {
+    pub fn find<'h>(set: &TallyOps<'h>, elements: &mut Elements<'h>, contents: &[Contents]) -> Self {
         let mut dues: Vec<u64> = elements.iter().filter(|it| !it.lost).map(|it| it.due).collect();
         dues.sort_unstable();
         let due_by = |position| dues.partition_point(|&due| due <= position);
@@ -54,7 +54,7 @@ impl Breaches {
         breaches
     }
 
-    pub fn stale_read<'h>(&self, set: &Object<'h>, elements: &mut Elements<'h>) -> Option<Anomaly> {
+    pub fn stale_read<'h>(&self, set: &TallyOps<'h>, elements: &mut Elements<'h>) -> Option<Anomaly> {
         let read = &set.reads[*self.stale.iter().min()?];
         let number = lacking(elements, read, |element| !element.lost && element.due <= read.op.index());
         let (name, known, culprit) = (elements.name(number), elements[number].why_known(), describe(read.op));
@@ -71,7 +71,7 @@ impl Breaches {
     /// Any other anomaly also breaks these two rules, so ask only if there is none.
     pub fn incompatible_order<'h>(
         &self,
-        set: &Object<'h>,
+        set: &TallyOps<'h>,
         elements: &mut Elements<'h>,
         contents: &[Contents],
     ) -> Option<Anomaly> {
@@ -89,16 +89,20 @@ impl Breaches {
 }
 
 /// The first of the elements that are `wanted` and that `read` lacks, of which there must be one.
-fn lacking<'h>(elements: &mut Elements<'h>, read: &Read<'h>, wanted: impl Fn(&Element) -> bool) -> usize {
+fn lacking<'h>(
+    elements: &mut Elements<'h>,
+    read: &TallyRead<'h>,
+    wanted: impl Fn(&SetElement) -> bool,
+) -> usize {
     elements.visit(read, |_| ());
     let number = elements.iter().position(|element| element.met != elements.visits && wanted(element));
     number.expect("the counts showed that the read lacks one")
 }
 
 fn skipped<'h>(
-    set: &Object<'h>,
+    set: &TallyOps<'h>,
     elements: &mut Elements<'h>,
-    read: &Read<'h>,
+    read: &TallyRead<'h>,
     (called, newest): (u64, usize),
 ) -> Anomaly {
     let older = lacking(elements, read, |element| element.due <= called);
@@ -113,14 +117,18 @@ fn skipped<'h>(
     Anomaly { steps, ..set.anomaly("incompatible-order", &summary, read.op, others) }
 }
 
-fn forked<'h>(set: &Object<'h>, elements: &mut Elements<'h>, [first, second]: [&Read<'h>; 2]) -> Anomaly {
+fn forked<'h>(
+    set: &TallyOps<'h>,
+    elements: &mut Elements<'h>,
+    [first, second]: [&TallyRead<'h>; 2],
+) -> Anomaly {
     let [only_first, only_second] = [(first, second), (second, first)].map(|(has, lacks)| {
         elements.visit(has, |_| ());
         let visit = elements.visits;
         lacking(elements, lacks, |element| element.met == visit)
     });
     let (a, b) = (elements.name(only_first), elements.name(only_second));
-    let seen = |read: &Read, has, lacks| {
+    let seen = |read: &TallyRead, has, lacks| {
         sentence(&format!("{} has {has} and lacks {lacks}, so {has} came first", describe(read.op)))
     };
     let steps = vec![seen(first, &a, &b), seen(second, &b, &a), "They cannot both be right.".to_owned()];

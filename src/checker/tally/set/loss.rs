@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::elements::{Elements, Item};
 use crate::checker::Anomaly;
-use crate::checker::tally::object::{Object, Read, Site, describe, sentence};
+use crate::checker::tally::object::{ReadSite, TallyOps, TallyRead, describe, sentence};
 
 /// How many lost elements a witness lists.
 const MAX_LISTED: usize = 10;
@@ -12,13 +12,13 @@ const MAX_LISTED: usize = 10;
 /// An element, and the first of an unbroken series of reads that lack it.
 struct Loss<'s, 'h> {
     number: usize,
-    first: &'s Read<'h>,
+    first: &'s TallyRead<'h>,
     /// Where those reads went, if other nodes still have the element.
-    site: Option<Site<'h>>,
+    site: Option<ReadSite<'h>>,
 }
 
 /// Marks the lost elements, and explains the one that went missing first.
-pub fn find<'h>(set: &Object<'h>, elements: &mut Elements<'h>) -> Option<Anomaly> {
+pub fn find<'h>(set: &TallyOps<'h>, elements: &mut Elements<'h>) -> Option<Anomaly> {
     let lost = lost_elements(set, elements);
     if lost.is_empty() {
         return None;
@@ -29,7 +29,7 @@ pub fn find<'h>(set: &Object<'h>, elements: &mut Elements<'h>) -> Option<Anomaly
 }
 
 /// It counts the reads that keep each element, since to list what each read lacks could take quadratic time.
-fn lost_elements<'h>(set: &Object<'h>, elements: &mut Elements<'h>) -> Vec<usize> {
+fn lost_elements<'h>(set: &TallyOps<'h>, elements: &mut Elements<'h>) -> Vec<usize> {
     let mut kept = vec![0; elements.iter().len()];
     for read in set.finals() {
         elements.visit(read, |item| {
@@ -46,7 +46,7 @@ fn lost_elements<'h>(set: &Object<'h>, elements: &mut Elements<'h>) -> Vec<usize
 /// A read that lacks an element is merely stale if a later one has it. For an element that no final read has, any
 /// later read counts. For one that only some nodes lost, those on the same node do.
 fn first_loss<'s, 'h>(
-    set: &'s Object<'h>,
+    set: &'s TallyOps<'h>,
     elements: &mut Elements<'h>,
     lost: &[usize],
 ) -> Option<Loss<'s, 'h>> {
@@ -58,9 +58,9 @@ fn first_loss<'s, 'h>(
         lost.iter().partition(|&&number| elements[number].met > before);
 
     let mut losses = Vec::from_iter(trace_back(elements, &everywhere, set.reads.iter(), None));
-    let mut trails = FxHashMap::<Site, Vec<&Read>>::default();
+    let mut trails = FxHashMap::<ReadSite, Vec<&TallyRead>>::default();
     for read in &set.reads {
-        let site = Site::of(read.op);
+        let site = ReadSite::of(read.op);
         let trail = trails.entry(site).or_default();
         trail.push(read);
         if read.is_final {
@@ -74,8 +74,8 @@ fn first_loss<'s, 'h>(
 fn trace_back<'s, 'h>(
     elements: &mut Elements<'h>,
     mut lost: &[usize],
-    reads: impl DoubleEndedIterator<Item = &'s Read<'h>>,
-    site: Option<Site<'h>>,
+    reads: impl DoubleEndedIterator<Item = &'s TallyRead<'h>>,
+    site: Option<ReadSite<'h>>,
 ) -> Option<Loss<'s, 'h>> {
     let before = elements.visits;
     let steps = reads.rev().map_while(|read| {
@@ -87,13 +87,13 @@ fn trace_back<'s, 'h>(
 }
 
 fn explain<'h>(
-    set: &Object<'h>,
+    set: &TallyOps<'h>,
     elements: &mut Elements<'h>,
     lost: &[usize],
     loss: &Loss<'_, 'h>,
 ) -> Anomaly {
     let &Loss { number, first, site } = loss;
-    let is_there = |read: &&Read<'h>| site.is_none_or(|site| site == Site::of(read.op));
+    let is_there = |read: &&TallyRead<'h>| site.is_none_or(|site| site == ReadSite::of(read.op));
     let (earlier, later) = set.reads.split_at(set.reads.partition_point(|read| read.op.id() < first.op.id()));
     let last_seen = earlier.iter().rev().filter(is_there).find(|read| elements.is_in(number, read));
     let final_read = later.iter().filter(is_there).find(|read| read.is_final).unwrap_or(first).op;
@@ -104,8 +104,8 @@ fn explain<'h>(
     let (known, culprit) = (element.why_known(), describe(first.op));
     let place = match site {
         None => String::new(),
-        Some(Site::Node(node)) => format!(" on {node}"),
-        Some(Site::Process(_)) => format!(" by process {}", first.op.process_name()),
+        Some(ReadSite::Node(node)) => format!(" on {node}"),
+        Some(ReadSite::Process(_)) => format!(" by process {}", first.op.process_name()),
     };
     let for_good = if first.is_final {
         "it is a final read".to_owned()

@@ -5,7 +5,7 @@ mod elements;
 mod freshness;
 mod loss;
 
-use super::object::{NEVER, Object};
+use super::object::{NEVER, TallyOps};
 use crate::checker::doubts::thin_pass;
 use crate::checker::{Consistency, Judgement, Settings};
 use crate::history::{Error, Value};
@@ -13,7 +13,7 @@ use elements::Elements;
 use freshness::Breaches;
 
 pub(super) fn judge<'h>(
-    set: &Object<'h>,
+    set: &TallyOps<'h>,
     initial: Value<'h>,
     settings: &Settings,
 ) -> Result<Judgement, Error> {
@@ -45,7 +45,7 @@ pub(super) fn judge<'h>(
     Ok(judgement)
 }
 
-fn pass(set: &Object, elements: &Elements, linearizable: bool) -> Judgement {
+fn pass(set: &TallyOps, elements: &Elements, linearizable: bool) -> Judgement {
     let last_read = set.finals().last().map(|read| read.op.index());
     let known = elements.iter().filter(|element| element.due != NEVER).count();
     let covered = elements.iter().filter(|element| Some(element.due) <= last_read).count();

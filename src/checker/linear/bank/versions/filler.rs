@@ -1,14 +1,14 @@
 //! Searches for the timed-out transfers that fill the gaps of a segment, and for their order.
 //!
-//! The search is depth-first. At each [`Point`] it applies every acknowledged transfer whose versions
+//! The search is depth-first. At each [`FillPoint`] it applies every acknowledged transfer whose versions
 //! come next. When none does, it tries each timed-out transfer between two accounts that are at a gap.
 
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::order::Order;
+use super::order::VersionOrder;
 use crate::checker::Exhausted;
-use crate::checker::linear::bank::ledger::Transfer;
+use crate::checker::linear::bank::ledger::BankTransfer;
 use crate::checker::linear::engine::Meter;
 
 /// The work that an attempt gets at first. It doubles every other round, up to a limit that no search reaches.
@@ -24,7 +24,7 @@ const FEW_GAPS: i64 = 4;
 const POINTS_PER_REPORT: usize = 1024;
 
 /// Why a segment was not filled.
-pub enum Failure {
+pub enum FillFailure {
     /// `alone` if the segment fails even with every timed-out transfer to itself.
     Unexplained {
         segment: usize,
@@ -38,7 +38,7 @@ pub enum Failure {
 
 /// How to go about a search.
 #[derive(Clone, Copy, PartialEq)]
-struct Attempt {
+struct FillAttempt {
     /// The first of the timed-out transfers to consider.
     oldest: usize,
     /// Guess that the order does not matter once no acknowledged transfer is left.
@@ -48,14 +48,14 @@ struct Attempt {
 }
 
 /// Misses nothing.
-const THOROUGH: Attempt = Attempt { oldest: 0, hasty: false, seed: 0 };
+const THOROUGH: FillAttempt = FillAttempt { oldest: 0, hasty: false, seed: 0 };
 
 /// An account at some point of a segment.
 #[derive(Clone)]
-struct Account {
+struct AccountProgress {
     version: i64,
     balance: Option<i64>,
-    /// The next of its [`Order::made`].
+    /// The next of its [`VersionOrder::made`].
     next_made: usize,
     /// The gaps left in this segment, and what they must add to the balance, where those are known.
     gaps: Option<i64>,
@@ -64,9 +64,9 @@ struct Account {
 
 /// A point in the order that is being built.
 #[derive(Clone)]
-struct Point {
+struct FillPoint {
     segment: usize,
-    accounts: Vec<Account>,
+    accounts: Vec<AccountProgress>,
     /// The first of [`Filler::sorted`] that is yet to take effect.
     pending: usize,
     /// Stands for the set of timed-out transfers used, which determines all the rest.
@@ -74,7 +74,7 @@ struct Point {
 }
 
 pub struct Filler<'f> {
-    order: &'f Order<'f>,
+    order: &'f VersionOrder<'f>,
     meter: &'f Meter<'f>,
     /// The steps by rank and then by return, each with the earliest return from there on.
     sorted: Vec<(usize, u32)>,
@@ -87,7 +87,7 @@ pub struct Filler<'f> {
 }
 
 impl<'f> Filler<'f> {
-    pub fn new(order: &'f Order, meter: &'f Meter, overdrafts: bool) -> Self {
+    pub fn new(order: &'f VersionOrder, meter: &'f Meter, overdrafts: bool) -> Self {
         let mut sorted: Vec<_> = order.timeline.steps.iter().map(|step| step.ret).enumerate().collect();
         sorted.sort_unstable_by_key(|&(step, ret)| (order.ranks[step], ret));
         for at in (1..sorted.len()).rev() {
@@ -103,7 +103,7 @@ impl<'f> Filler<'f> {
             overdrafts,
         };
         for (member, step) in order.timeline.timed_out.iter().enumerate() {
-            let Transfer { from, to, amount } = step.op.transfer();
+            let BankTransfer { from, to, amount } = step.op.transfer();
             filler.pool.entry((from, to)).or_default().entry(amount).or_default().push(member);
             (filler.smallest, filler.largest) = (filler.smallest.min(amount), filler.largest.max(amount));
         }
@@ -122,7 +122,7 @@ impl<'f> Filler<'f> {
     }
 
     /// The point at which `segment` begins.
-    fn start(&self, segment: usize, fingerprint: u128) -> Point {
+    fn start(&self, segment: usize, fingerprint: u128) -> FillPoint {
         let order = self.order;
         let (before, end) = (segment.checked_sub(1).map(|cut| order.cuts[cut]), order.cuts.get(segment));
         let balances = before.map(|cut| order.balances(cut)).or(order.ledger.initial.as_deref());
@@ -131,21 +131,21 @@ impl<'f> Filler<'f> {
                 (before.map_or(0, |cut| order.versions(cut)[number]), balances.map(|it| it[number]));
             let next_made = made.partition_point(|it| it.0 <= version);
             let Some(&end) = end else {
-                return Account { version, balance, next_made, gaps: None, owed: None };
+                return AccountProgress { version, balance, next_made, gaps: None, owed: None };
             };
             let last = order.versions(end)[number];
             let (mut gaps, mut owed) =
                 (last - version, balance.map(|balance| order.balances(end)[number] - balance));
             for &(_, step) in made[next_made..].iter().take_while(|it| it.0 <= last) {
-                let Transfer { to, amount, .. } = order.timeline.steps[step].op.transfer();
+                let BankTransfer { to, amount, .. } = order.timeline.steps[step].op.transfer();
                 gaps -= 1;
                 owed = owed
                     .map(|owed| owed.saturating_sub(if to as usize == number { amount } else { -amount }));
             }
-            Account { version, balance, next_made, gaps: Some(gaps), owed }
+            AccountProgress { version, balance, next_made, gaps: Some(gaps), owed }
         };
         let pending = self.sorted.partition_point(|&(step, _)| order.ranks[step] < 2 * segment);
-        Point {
+        FillPoint {
             segment,
             accounts: order.made.iter().enumerate().map(account).collect(),
             pending,
@@ -157,12 +157,12 @@ impl<'f> Filler<'f> {
     ///
     /// What filled it most likely timed out just before, so quick tries among ever older transfers take
     /// turns with the thorough search, and all get ever more work.
-    pub fn solve(&self, segment: usize, used: &mut [bool]) -> Result<bool, Failure> {
+    pub fn solve(&self, segment: usize, used: &mut [bool]) -> Result<bool, FillFailure> {
         let (gaps, called) = (self.freedom(segment) as usize, self.called_by_end(segment));
         let recent = gaps.saturating_mul(2).saturating_add(SPARE_RECENT);
         let mut round = 0;
         loop {
-            let hasty = |scale: usize| Attempt {
+            let hasty = |scale: usize| FillAttempt {
                 oldest: called.saturating_sub(recent.saturating_mul(scale)),
                 hasty: true,
                 seed: round,
@@ -187,7 +187,7 @@ impl<'f> Filler<'f> {
     }
 
     /// Whether all the segments can be filled together.
-    pub fn solve_all(&self) -> Result<bool, Failure> {
+    pub fn solve_all(&self) -> Result<bool, FillFailure> {
         self.meter.allow_work(u64::MAX);
         let mut used = vec![false; self.order.timeline.timed_out.len()];
         Ok(self.search(0, self.order.cuts.len(), THOROUGH, &mut used)? == Some(true))
@@ -205,11 +205,11 @@ impl<'f> Filler<'f> {
         &self,
         first: usize,
         last: usize,
-        attempt: Attempt,
+        attempt: FillAttempt,
         used: &mut [bool],
-    ) -> Result<Option<bool>, Failure> {
+    ) -> Result<Option<bool>, FillFailure> {
         // Each point with the transfer that led to it, and those that are yet to be tried from it.
-        let mut path: Vec<(Point, Option<usize>, Vec<usize>)> = Vec::new();
+        let mut path: Vec<(FillPoint, Option<usize>, Vec<usize>)> = Vec::new();
         let mut tried = FxHashSet::default();
         let mut next = Some((self.start(first, 0), None));
         loop {
@@ -230,7 +230,9 @@ impl<'f> Filler<'f> {
                 self.meter.set_memory(4 * size_of::<u128>() * tried.len() + 2 * depth * point_size);
             }
             let may_go_on = self.meter.work(point.accounts.len() as u64);
-            self.meter.within_budget().map_err(|why| Failure::Exhausted { segment: point.segment, why })?;
+            self.meter
+                .within_budget()
+                .map_err(|why| FillFailure::Exhausted { segment: point.segment, why })?;
             if !may_go_on {
                 path.iter().filter_map(|(_, member, _)| *member).for_each(|member| used[member] = false);
                 return Ok(None);
@@ -242,7 +244,7 @@ impl<'f> Filler<'f> {
             };
             let fingerprint = point.fingerprint ^ fastrand::Rng::with_seed(choice as u64).u128(..);
             if tried.insert(fingerprint) {
-                let mut point = Point { fingerprint, ..point.clone() };
+                let mut point = FillPoint { fingerprint, ..point.clone() };
                 point.apply(self.order.timeline.timed_out[choice].op.transfer(), true);
                 used[choice] = true;
                 next = Some((point, Some(choice)));
@@ -251,14 +253,14 @@ impl<'f> Filler<'f> {
     }
 
     /// The time before which an operation must have been called to come next.
-    fn horizon(&self, point: &Point) -> u32 {
+    fn horizon(&self, point: &FillPoint) -> u32 {
         self.sorted.get(point.pending).map_or(u32::MAX, |&(_, ret)| ret)
     }
 
     /// Applies every acknowledged transfer whose turn it is, and says whether that ends the segment.
-    fn advance(&self, point: &mut Point) -> bool {
+    fn advance(&self, point: &mut FillPoint) -> bool {
         let order = self.order;
-        let in_segment = |step: usize, point: &Point| order.ranks[step] == 2 * point.segment;
+        let in_segment = |step: usize, point: &FillPoint| order.ranks[step] == 2 * point.segment;
         let mut moved = true;
         while std::mem::take(&mut moved) {
             for account in 0..point.accounts.len() {
@@ -299,13 +301,13 @@ impl<'f> Filler<'f> {
 
     /// The last of `members`, among the first `called` that timed out, that is still to be had. To take
     /// the last leaves the earlier ones, which fit more places, to others.
-    fn last_unused(members: &[usize], called: usize, attempt: Attempt, used: &[bool]) -> Option<usize> {
+    fn last_unused(members: &[usize], called: usize, attempt: FillAttempt, used: &[bool]) -> Option<usize> {
         let members = members[..members.partition_point(|&member| member < called)].iter().copied();
         members.rev().take_while(|&member| member >= attempt.oldest).find(|&member| !used[member])
     }
 
     /// False if it is plain that the gaps cannot be filled from `point` on.
-    fn is_hopeful(&self, point: &Point, attempt: Attempt, used: &[bool]) -> bool {
+    fn is_hopeful(&self, point: &FillPoint, attempt: FillAttempt, used: &[bool]) -> bool {
         let (accounts, called) = (&point.accounts, self.called_by_end(point.segment));
         let gaps = accounts.iter().filter_map(|account| account.gaps).map(i128::from);
         let total: i128 = gaps.clone().sum();
@@ -332,7 +334,7 @@ impl<'f> Filler<'f> {
     }
 
     /// The timed-out transfers that could come next, the most promising last.
-    fn choices(&self, point: &Point, attempt: Attempt, used: &[bool]) -> Vec<usize> {
+    fn choices(&self, point: &FillPoint, attempt: FillAttempt, used: &[bool]) -> Vec<usize> {
         if !self.is_hopeful(point, attempt, used) {
             return Vec::new();
         }
@@ -345,7 +347,7 @@ impl<'f> Filler<'f> {
         };
         // How much harder it gets to settle an account, or `None` if that becomes impossible.
         let strain = |number: usize, gain: i64| match accounts[number] {
-            Account { gaps: Some(gaps), owed: Some(owed), .. } => {
+            AccountProgress { gaps: Some(gaps), owed: Some(owed), .. } => {
                 let spread = |gaps: i64, owed: i64| {
                     (owed as f64 / self.largest.max(1) as f64).powi(2) / gaps.max(1) as f64
                 };
@@ -385,17 +387,17 @@ impl<'f> Filler<'f> {
     }
 
     /// Whether every acknowledged transfer of the segment has taken effect.
-    fn has_no_transfer_left(&self, point: &Point) -> bool {
+    fn has_no_transfer_left(&self, point: &FillPoint) -> bool {
         self.sorted.get(point.pending).is_none_or(|&(step, _)| self.order.ranks[step] != 2 * point.segment)
     }
 
-    fn affords(&self, point: &Point, Transfer { from, amount, .. }: Transfer) -> bool {
+    fn affords(&self, point: &FillPoint, BankTransfer { from, amount, .. }: BankTransfer) -> bool {
         self.overdrafts || point.accounts[from as usize].balance.is_none_or(|balance| balance >= amount)
     }
 }
 
-impl Point {
-    fn apply(&mut self, Transfer { from, to, amount }: Transfer, fills_gap: bool) {
+impl FillPoint {
+    fn apply(&mut self, BankTransfer { from, to, amount }: BankTransfer, fills_gap: bool) {
         for (number, gain) in [(from, -amount), (to, amount)] {
             let account = &mut self.accounts[number as usize];
             account.version += 1;

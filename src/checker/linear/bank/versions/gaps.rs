@@ -3,8 +3,8 @@
 //! A segment starts and ends at known balances, so segments are filled one at a time, and share only
 //! the rule that a timed-out transfer is used once.
 
-use super::filler::{Failure, Filler};
-use super::order::Order;
+use super::filler::{FillFailure, Filler};
+use super::order::VersionOrder;
 use crate::checker::linear::engine::Meter;
 use crate::checker::linear::engine::shortcut::Shortcut;
 
@@ -12,18 +12,18 @@ use crate::checker::linear::engine::shortcut::Shortcut;
 const ROUNDS: usize = 16;
 
 /// Fills every segment, or says which cannot be filled.
-pub fn fill(order: &Order, meter: &Meter, overdrafts: bool) -> Result<(), Failure> {
+pub fn fill(order: &VersionOrder, meter: &Meter, overdrafts: bool) -> Result<(), FillFailure> {
     let filler = Filler::new(order, meter, overdrafts);
     share_out(order, &filler).map_err(|failure| match failure {
         // The segments were not tried in order, so an earlier one may fail too.
-        Failure::Unexplained { segment, .. } => (0..segment)
+        FillFailure::Unexplained { segment, .. } => (0..segment)
             .find(|&earlier| filler.fails_quickly(earlier))
-            .map_or(failure, |segment| Failure::Unexplained { segment, alone: true }),
+            .map_or(failure, |segment| FillFailure::Unexplained { segment, alone: true }),
         exhausted => exhausted,
     })
 }
 
-fn share_out(order: &Order, filler: &Filler) -> Result<(), Failure> {
+fn share_out(order: &VersionOrder, filler: &Filler) -> Result<(), FillFailure> {
     let mut queue: Vec<_> =
         (0..=order.cuts.len()).map(|segment| (filler.freedom(segment), segment)).collect();
     // The segments with no choice go first, so that no other takes what they need.
@@ -34,7 +34,7 @@ fn share_out(order: &Order, filler: &Filler) -> Result<(), Failure> {
     for (_, segment) in queue.drain(..forced) {
         if !filler.solve(segment, &mut used)? {
             let alone = !filler.solve(segment, &mut none_used())?;
-            return Err(Failure::Unexplained { segment, alone });
+            return Err(FillFailure::Unexplained { segment, alone });
         }
     }
     // A segment is starved if it can be filled, but not from what the others left. Those choose first next time.
@@ -48,7 +48,7 @@ fn share_out(order: &Order, filler: &Filler) -> Result<(), Failure> {
             } else if filler.solve(segment, &mut none_used())? {
                 starved.push((freedom, segment));
             } else {
-                return Err(Failure::Unexplained { segment, alone: true });
+                return Err(FillFailure::Unexplained { segment, alone: true });
             }
         }
         if starved.is_empty() {
@@ -59,5 +59,5 @@ fn share_out(order: &Order, filler: &Filler) -> Result<(), Failure> {
     }
     Shortcut::VersionsExactSearch.reached();
     let found = filler.solve_all()?;
-    if found { Ok(()) } else { Err(Failure::Unexplained { segment: starved[0].1, alone: false }) }
+    if found { Ok(()) } else { Err(FillFailure::Unexplained { segment: starved[0].1, alone: false }) }
 }

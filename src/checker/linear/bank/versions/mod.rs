@@ -8,13 +8,13 @@ mod filler;
 mod gaps;
 mod order;
 
-use super::ledger::{Action, Ledger};
+use super::ledger::{BankOp, Ledger};
 use crate::checker::linear::engine::Timeline;
-use crate::checker::linear::part::{Finding, Part};
+use crate::checker::linear::part::{KeyVerdict, Part};
 use crate::checker::{Anomaly, Picture};
 use crate::history::Error;
-use filler::Failure;
-use order::{Conflict, Order};
+use filler::FillFailure;
+use order::{Conflict, VersionOrder};
 
 /// The most transfers to show of a segment that cannot be filled.
 const MOST_TRANSFERS: usize = 6;
@@ -23,23 +23,23 @@ const MOST_TRANSFERS: usize = 6;
 pub fn check(
     part: &Part,
     ledger: &Ledger,
-    timeline: &Timeline<Action>,
+    timeline: &Timeline<BankOp>,
     overdrafts: bool,
-) -> Result<Option<Finding>, Error> {
-    let Some(mut order) = Order::read(part, ledger, timeline)? else { return Ok(None) };
+) -> Result<Option<KeyVerdict>, Error> {
+    let Some(mut order) = VersionOrder::read(part, ledger, timeline)? else { return Ok(None) };
     let conflict = match order.place().map(|()| gaps::fill(&order, &part.meter, overdrafts)) {
-        Ok(Ok(())) => return Ok(Some(Finding::Valid)),
-        Ok(Err(Failure::Exhausted { segment, why })) => {
+        Ok(Ok(())) => return Ok(Some(KeyVerdict::Valid)),
+        Ok(Err(FillFailure::Exhausted { segment, why })) => {
             let at = timeline.steps[order.end_of(segment)].id;
-            return Ok(Some(Finding::Undecided { at, why: Some(why) }));
+            return Ok(Some(KeyVerdict::Undecided { at, why: Some(why) }));
         }
-        Ok(Err(Failure::Unexplained { segment, alone })) => unfilled(&order, segment, alone, overdrafts),
+        Ok(Err(FillFailure::Unexplained { segment, alone })) => unfilled(&order, segment, alone, overdrafts),
         Err(conflict) => conflict,
     };
-    Ok(Some(Finding::Invalid(vec![witness(part, &order, conflict)])))
+    Ok(Some(KeyVerdict::Invalid(vec![witness(part, &order, conflict)])))
 }
 
-fn unfilled(order: &Order, segment: usize, alone: bool, overdrafts: bool) -> Conflict {
+fn unfilled(order: &VersionOrder, segment: usize, alone: bool, overdrafts: bool) -> Conflict {
     let transfers = order.transfers_of(segment).rev().take(MOST_TRANSFERS);
     let (culprit, start) = (order.end_of(segment), segment.checked_sub(1).map(|before| order.cuts[before]));
     let since = if start.is_some() { "the read before it" } else { "the start" };
@@ -58,7 +58,7 @@ fn unfilled(order: &Order, segment: usize, alone: bool, overdrafts: bool) -> Con
     Conflict { name, culprit, others: transfers.chain(start).collect(), accounts, clause }
 }
 
-fn witness(part: &Part, order: &Order, conflict: Conflict) -> Anomaly {
+fn witness(part: &Part, order: &VersionOrder, conflict: Conflict) -> Anomaly {
     let Conflict { name, culprit, mut others, accounts, clause } = conflict;
     others.retain(|&other| other != culprit);
     others.sort_unstable();

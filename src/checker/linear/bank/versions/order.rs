@@ -2,20 +2,20 @@
 
 use smallvec::SmallVec;
 
-use crate::checker::linear::bank::ledger::{Action, Ledger, by_account};
+use crate::checker::linear::bank::ledger::{BankOp, Ledger, by_account};
 use crate::checker::linear::bank::sum::shift;
-use crate::checker::linear::engine::{Step, Timeline};
+use crate::checker::linear::engine::{Timeline, TimelineStep};
 use crate::checker::linear::part::Part;
-use crate::checker::linear::witness::phrases::Named;
+use crate::checker::linear::witness::phrases::NamedOp;
 use crate::history::{Error, History, Op};
 
 const VERSIONS: &str = "`versions` has a version from 0 to 2^48 for each account that the operation touches";
 
 /// The place of every operation that succeeded. They are named by their numbers in the timeline.
-pub struct Order<'o> {
+pub struct VersionOrder<'o> {
     history: &'o History,
     pub ledger: &'o Ledger,
-    pub timeline: &'o Timeline<Action>,
+    pub timeline: &'o Timeline<BankOp>,
     /// The versions of all the accounts for a read, and of `from` and `to` for a transfer, from `starts[step]`.
     versions: Vec<i64>,
     starts: Vec<usize>,
@@ -39,15 +39,16 @@ pub struct Conflict {
     pub clause: String,
 }
 
-impl<'o> Order<'o> {
+impl<'o> VersionOrder<'o> {
     /// `None` unless every step has versions. The steps are yet to be placed.
     pub fn read(
         part: &Part<'o>,
         ledger: &'o Ledger,
-        timeline: &'o Timeline<Action>,
+        timeline: &'o Timeline<BankOp>,
     ) -> Result<Option<Self>, Error> {
-        let to_itself = |step: &Step<Action>| matches!(step.op, Action::Transfer(it, _) if it.from == it.to);
-        let lacks_versions = |step: &Step<Action>| part.op(step.id).versions().is_none();
+        let to_itself =
+            |step: &TimelineStep<BankOp>| matches!(step.op, BankOp::Transfer(it, _) if it.from == it.to);
+        let lacks_versions = |step: &TimelineStep<BankOp>| part.op(step.id).versions().is_none();
         if timeline.steps.iter().any(lacks_versions)
             || timeline.steps.iter().chain(&timeline.timed_out).any(to_itself)
         {
@@ -59,7 +60,7 @@ impl<'o> Order<'o> {
             versions.resize(start + if step.op.row().is_some() { ledger.accounts.len() } else { 2 }, -1);
             for (account, version) in op.versions().and_then(by_account).into_iter().flatten() {
                 let place = ledger.number(&account).and_then(|number| match step.op {
-                    Action::Transfer(transfer, _) => {
+                    BankOp::Transfer(transfer, _) => {
                         [transfer.from, transfer.to].iter().position(|&it| it == number)
                     }
                     _ => Some(number as usize),
@@ -131,7 +132,7 @@ impl<'o> Order<'o> {
     }
 
     /// A step, for a sentence about these `accounts`.
-    pub fn name(&self, step: usize, accounts: &[usize]) -> Named<'o> {
+    pub fn name(&self, step: usize, accounts: &[usize]) -> NamedOp<'o> {
         if !self.is_read(step) || accounts.is_empty() {
             return self.op(step).into();
         }

@@ -11,12 +11,12 @@ mod timed_out;
 use super::antichain::Antichain;
 use super::config::Config;
 use super::meter::weight;
-use super::pool::Class;
+use super::pool::OpClass;
 use super::role::Role;
 use super::rules::Rules;
 use super::shortcut::Shortcut;
 pub use node::Expansion;
-use node::{Node, Run};
+use node::{ExpansionNode, Run};
 
 /// About how many open operations can be tried, or configurations compared, for one step of work.
 const TRIES_PER_STEP: u64 = 8;
@@ -27,10 +27,10 @@ const NODES_PER_REPORT: usize = 256;
 /// The memory of an expansion, kept for the next.
 pub struct Scratch<'t, R: Rules> {
     /// Both the queue of the search and its record of what it has seen.
-    nodes: Antichain<Node<'t, R>>,
+    nodes: Antichain<ExpansionNode<'t, R>>,
     /// The configurations that include the due operation.
     pub results: Antichain<Config<R::State>>,
-    children: Vec<Node<'t, R>>,
+    children: Vec<ExpansionNode<'t, R>>,
 }
 
 impl<R: Rules> Default for Scratch<'_, R> {
@@ -79,14 +79,14 @@ impl<'t, R: Rules> Expansion<'_, 't, R> {
         &self,
         index: u32,
         config: &Config<R::State>,
-        children: &mut Vec<Node<'t, R>>,
+        children: &mut Vec<ExpansionNode<'t, R>>,
         scratch: &mut Scratch<'t, R>,
     ) {
         let due = self.due;
         if config.done.has(due.slot) {
             return self.add_result(config.clone(), scratch);
         }
-        self.add_node(Node { config: config.clone(), run: Run::Current, movable: None }, scratch);
+        self.add_node(ExpansionNode { config: config.clone(), run: Run::Current, movable: None }, scratch);
         let can_hide = due.call < config.last_overwrite;
         let is_optional = due.role != Role::Read && due.call < config.optional_before;
         if is_optional || can_hide && due.role == Role::Unconditional {
@@ -95,7 +95,7 @@ impl<'t, R: Rules> Expansion<'_, 't, R> {
             self.add_result(config.clone(), scratch);
         }
         if can_hide {
-            let start = Node { config: config.clone(), run: Run::AboutToHide(index), movable: None };
+            let start = ExpansionNode { config: config.clone(), run: Run::AboutToHide(index), movable: None };
             self.find_children(&[start], 0, false, children);
             children.drain(..).for_each(|child| self.add_node(child, scratch));
         }
@@ -103,7 +103,7 @@ impl<'t, R: Rules> Expansion<'_, 't, R> {
 
     /// Keeps a node as a result, for further extension, or both.
     #[inline]
-    fn add_node(&self, node: Node<'t, R>, scratch: &mut Scratch<'t, R>) {
+    fn add_node(&self, node: ExpansionNode<'t, R>, scratch: &mut Scratch<'t, R>) {
         if node.config.done.has(self.due.slot) {
             let Run::Hidden(origin) = node.run else { return self.add_result(node.config, scratch) };
             // The last overwrite follows a hidden run, so the state is as it was. There is no later
@@ -116,9 +116,10 @@ impl<'t, R: Rules> Expansion<'_, 't, R> {
         if (nodes + 1).is_multiple_of(NODES_PER_REPORT) {
             let count = nodes + scratch.results.items().len() + self.stored + self.frontier.len();
             // Vectors grow by doubling.
-            self.meter.set_memory(count * (2 * size_of::<Node<R>>() + weight(&node.config)));
+            self.meter.set_memory(count * (2 * size_of::<ExpansionNode<R>>() + weight(&node.config)));
         }
-        let covers = |a: &Node<R>, b: &Node<R>| a.run == b.run && self.covers(&a.config, &b.config);
+        let covers =
+            |a: &ExpansionNode<R>, b: &ExpansionNode<R>| a.run == b.run && self.covers(&a.config, &b.config);
         let comparisons = scratch.nodes.insert(node, |node| &node.config.state, covers);
         self.meter.work(1 + comparisons / COMPARISONS_PER_STEP);
     }
@@ -158,10 +159,10 @@ impl<'t, R: Rules> Expansion<'_, 't, R> {
     #[inline]
     fn find_children(
         &self,
-        nodes: &[Node<'t, R>],
+        nodes: &[ExpansionNode<'t, R>],
         index: usize,
         only_due: bool,
-        children: &mut Vec<Node<'t, R>>,
+        children: &mut Vec<ExpansionNode<'t, R>>,
     ) {
         let node = &nodes[index];
         if self.rules.is_unknown(&node.config.state) {
@@ -178,7 +179,7 @@ impl<'t, R: Rules> Expansion<'_, 't, R> {
 }
 
 /// Whether the sorted `part` is within the sorted `whole`, counting repeats.
-fn is_within(part: &[Class], whole: &[Class]) -> bool {
+fn is_within(part: &[OpClass], whole: &[OpClass]) -> bool {
     let mut whole = whole.iter();
     part.iter().all(|class| whole.find(|it| *it >= class) == Some(class))
 }

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use crate::checker::linear::engine::board::{Board, Open};
 use crate::checker::linear::engine::config::Config;
 use crate::checker::linear::engine::meter::Meter;
-use crate::checker::linear::engine::mode::Mode;
+use crate::checker::linear::engine::mode::SweepMode;
 use crate::checker::linear::engine::pool::{Committed, Pool};
 use crate::checker::linear::engine::role::Role;
 use crate::checker::linear::engine::rules::Rules;
@@ -30,7 +30,7 @@ pub enum Run {
 }
 
 /// A configuration on its way to including the due operation.
-pub struct Node<'t, R: Rules> {
+pub struct ExpansionNode<'t, R: Rules> {
     pub config: Config<R::State>,
     pub run: Run,
     /// The index of its parent and the operation that led from there, if nothing but the state stops
@@ -41,7 +41,7 @@ pub struct Node<'t, R: Rules> {
 /// All that the work at one return depends on, and what it has to report besides its results.
 pub struct Expansion<'e, 't, R: Rules> {
     pub rules: &'e R,
-    pub mode: &'e Mode,
+    pub mode: &'e SweepMode,
     pub board: &'e Board<'t, R::Op>,
     pub pool: &'e Pool<'t, R::Op>,
     pub committed: &'e Committed,
@@ -70,24 +70,24 @@ impl<'t, R: Rules> Expansion<'_, 't, R> {
 
     /// The time before which an operation must have been called to join the node's run.
     #[inline]
-    pub(super) fn horizon(&self, node: &Node<R>) -> u32 {
+    pub(super) fn horizon(&self, node: &ExpansionNode<R>) -> u32 {
         if matches!(node.run, Run::Current | Run::New) { self.due.ret } else { node.config.last_overwrite }
     }
 
     /// Whether an overwrite other than the due operation may start a run. Only one run is built at a
     /// time, and a due overwrite starts its own.
     #[inline]
-    pub(super) fn may_start_run(&self, node: &Node<R>) -> bool {
+    pub(super) fn may_start_run(&self, node: &ExpansionNode<R>) -> bool {
         matches!(node.run, Run::Current | Run::AboutToHide(_)) && self.due.role != Role::Overwrite
     }
 
     /// The child of `node`, which has this `index`, after an open operation, if that is legal.
     pub(super) fn after_open(
         &self,
-        node: &Node<'t, R>,
+        node: &ExpansionNode<'t, R>,
         index: usize,
         open: &Open<'t, R::Op>,
-    ) -> Option<Node<'t, R>> {
+    ) -> Option<ExpansionNode<'t, R>> {
         let state = self.rules.step(&node.config.state, open.op)?;
         let mut child = self.child(node, index, open.op, open.role, state);
         child.config.done.set(open.slot, true);
@@ -99,12 +99,12 @@ impl<'t, R: Rules> Expansion<'_, 't, R> {
     #[inline]
     pub(super) fn child(
         &self,
-        node: &Node<'t, R>,
+        node: &ExpansionNode<'t, R>,
         index: usize,
         op: &'t R::Op,
         role: Role,
         state: R::State,
-    ) -> Node<'t, R> {
+    ) -> ExpansionNode<'t, R> {
         let Config { ref done, last_overwrite, optional_before, ref spent, .. } = node.config;
         let mut config =
             Config { state, done: done.clone(), last_overwrite, optional_before, spent: spent.clone() };
@@ -125,13 +125,13 @@ impl<'t, R: Rules> Expansion<'_, 't, R> {
                 movable = false;
             }
         }
-        Node { config, run, movable: movable.then_some((index as u32, op)) }
+        ExpansionNode { config, run, movable: movable.then_some((index as u32, op)) }
     }
 
     /// Whether it is pointless to take an operation that leads from `node` to `state` before it is due:
     /// no read can see the outcome, so the operation can as well vanish before the next overwrite.
     #[inline]
-    pub(super) fn is_dead_end(&self, node: &Node<R>, state: &R::State) -> bool {
+    pub(super) fn is_dead_end(&self, node: &ExpansionNode<R>, state: &R::State) -> bool {
         let dead = !self.mode.ignore_roles
             && self.rules.dead_state().is_some_and(|dead| {
                 *state == dead || !self.may_be_read(state, &node.config, self.horizon(node))

@@ -1,6 +1,6 @@
 //! The children of a node that have one more open operation, and the reasons to leave some out.
 
-use super::node::{Expansion, Node, Run};
+use super::node::{Expansion, ExpansionNode, Run};
 use crate::checker::linear::engine::config::Config;
 use crate::checker::linear::engine::role::Role;
 use crate::checker::linear::engine::rules::Rules;
@@ -12,11 +12,11 @@ impl<'t, R: Rules> Expansion<'_, 't, R> {
     #[inline]
     pub(super) fn try_open(
         &self,
-        nodes: &[Node<'t, R>],
+        nodes: &[ExpansionNode<'t, R>],
         index: usize,
         only_due: bool,
         may_spend: bool,
-        children: &mut Vec<Node<'t, R>>,
+        children: &mut Vec<ExpansionNode<'t, R>>,
     ) -> bool {
         let node = &nodes[index];
         let (config, horizon) = (&node.config, self.horizon(node));
@@ -59,7 +59,12 @@ impl<'t, R: Rules> Expansion<'_, 't, R> {
 
     /// The children of a node whose state is unknown: the due operation if it writes, and each open read
     /// as the first read of all, which makes the state known.
-    pub(super) fn reveal_state(&self, node: &Node<'t, R>, index: usize, children: &mut Vec<Node<'t, R>>) {
+    pub(super) fn reveal_state(
+        &self,
+        node: &ExpansionNode<'t, R>,
+        index: usize,
+        children: &mut Vec<ExpansionNode<'t, R>>,
+    ) {
         for open in self.board.open.iter().filter(|open| open.role == Role::Read || open.ret == self.due.ret)
         {
             let Some(mut child) = self.after_open(node, index, open) else { continue };
@@ -67,7 +72,7 @@ impl<'t, R: Rules> Expansion<'_, 't, R> {
                 Shortcut::Revealed.reached();
                 child.config.optional_before = self.due.ret;
             }
-            children.push(Node { movable: None, ..child });
+            children.push(ExpansionNode { movable: None, ..child });
         }
     }
 
@@ -86,7 +91,12 @@ impl<'t, R: Rules> Expansion<'_, 't, R> {
     /// Whether the due operation, which leaves `state`, gives the same state if it swaps places with the
     /// node's last operation. Then the parent's result will do, as it can still take that one later.
     #[inline]
-    fn due_commutes(&self, nodes: &[Node<'t, R>], node: &Node<'t, R>, state: &R::State) -> bool {
+    fn due_commutes(
+        &self,
+        nodes: &[ExpansionNode<'t, R>],
+        node: &ExpansionNode<'t, R>,
+        state: &R::State,
+    ) -> bool {
         let swapped = node.movable.filter(|_| self.due.role != Role::Overwrite).and_then(|(parent, last)| {
             self.rules.step(&self.rules.step(&nodes[parent as usize].config.state, self.due.op)?, last)
         });

@@ -1,7 +1,7 @@
 //! The children of a node that spend timed-out operations.
 
-use super::node::{Expansion, Node, Run};
-use crate::checker::linear::engine::pool::Class;
+use super::node::{Expansion, ExpansionNode, Run};
+use crate::checker::linear::engine::pool::OpClass;
 use crate::checker::linear::engine::role::Role;
 use crate::checker::linear::engine::rules::{Guidance, Rules};
 use crate::checker::linear::engine::shortcut::Shortcut;
@@ -10,10 +10,15 @@ use crate::checker::linear::engine::supply::{OPEN, Supply, UNLIMITED};
 impl<'t, R: Rules> Expansion<'_, 't, R> {
     /// Adds a child of `node`, which has this `index`, for each chain that the model's guide offers
     /// towards an open operation. With no guide, adds one for each class of timed-out operations.
-    pub(super) fn try_timed_out(&self, node: &Node<'t, R>, index: usize, children: &mut Vec<Node<'t, R>>) {
+    pub(super) fn try_timed_out(
+        &self,
+        node: &ExpansionNode<'t, R>,
+        index: usize,
+        children: &mut Vec<ExpansionNode<'t, R>>,
+    ) {
         let (config, supply) = (&node.config, &self.supply(node));
         let starts_run = matches!(node.run, Run::AboutToHide(_));
-        let spend = |node: &Node<'t, R>, class| self.after_spending(node, index, class, supply);
+        let spend = |node: &ExpansionNode<'t, R>, class| self.after_spending(node, index, class, supply);
         if !self.mode.guided {
             Shortcut::BlindSpending.reached();
             let classes = supply.classes().take_while(|_| supply.work(1));
@@ -40,13 +45,13 @@ impl<'t, R: Rules> Expansion<'_, 't, R> {
                 if goal.role != Role::Read {
                     last = self.after_open(&last, index, goal).unwrap_or(last);
                 }
-                children.push(Node { movable: None, ..last });
+                children.push(ExpansionNode { movable: None, ..last });
             });
         }
     }
 
     /// What `node` can still use.
-    fn supply<'s>(&'s self, node: &'s Node<'t, R>) -> Supply<'s, 't, R::Op> {
+    fn supply<'s>(&'s self, node: &'s ExpansionNode<'t, R>) -> Supply<'s, 't, R::Op> {
         let config = &node.config;
         let any_timed_out = self.pool.first_call < self.due.ret;
         Supply {
@@ -70,11 +75,11 @@ impl<'t, R: Rules> Expansion<'_, 't, R> {
     /// The child of `node` after one link of a chain, if that is legal and of any use.
     fn after_spending(
         &self,
-        node: &Node<'t, R>,
+        node: &ExpansionNode<'t, R>,
         index: usize,
-        class: Class,
+        class: OpClass,
         supply: &Supply<'_, 't, R::Op>,
-    ) -> Option<Node<'t, R>> {
+    ) -> Option<ExpansionNode<'t, R>> {
         if let Some(place) = class.checked_sub(OPEN) {
             return self.after_open(node, index, &self.board.open[place as usize]);
         }
