@@ -4,6 +4,9 @@
 //! is never touched. All files are in memory, and each node ends when its pipe from the controller
 //! closes, so nothing outlives even a SIGKILL.
 
+mod shared;
+
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -17,6 +20,7 @@ use tokio::process::{Child, Command};
 
 use crate::ssh::{Endpoint, Host};
 
+/// The most nodes that a lab can have.
 pub const MAX_NODES: usize = 200;
 /// Holds the number of the process that has moved, which `exec` keeps and a child does not.
 const ENTERED: &str = "CHAOS_LAB_CONTROLLER";
@@ -25,6 +29,7 @@ const FOLDER: &str = "/run/lock";
 /// Who a lab without root runs as. OpenSSH cannot run as a root that is not one.
 const USER_ID: u32 = 1000;
 
+/// Whether this process has moved into the lab's namespaces, with [`enter`].
 pub fn is_entered() -> bool {
     std::env::var(ENTERED).is_ok_and(|pid| pid == std::process::id().to_string())
 }
@@ -73,13 +78,16 @@ pub struct Lab {
 }
 
 impl Lab {
-    /// The first `count` nodes, `n1` and so on. Those that are not up yet are started.
-    pub async fn endpoints(&mut self, count: usize) -> Result<Vec<Endpoint>> {
+    /// The first `count` nodes, `n1` and so on. Those that are not up yet are started, and can read
+    /// `folder` even if it is under `/tmp` or `/opt`.
+    pub async fn endpoints(&mut self, count: usize, folder: &Path) -> Result<Vec<Endpoint>> {
         ensure!(is_entered(), "the lab has not been entered");
         if self.nodes.is_empty() {
             prepare().await.context("cannot prepare the lab")?;
         }
-        let started = try_join_all((self.nodes.len()..count).map(start_node));
+        // `absolute` refuses the empty path, which is the folder of a plain `tests.yaml`.
+        let shared = shared::shared_entries(std::path::absolute(folder.join("."))?);
+        let started = try_join_all((self.nodes.len()..count).map(|index| start_node(index, &shared)));
         let started = tokio::time::timeout(Duration::from_secs(120), started).await;
         self.nodes.extend(started.context("the lab's nodes did not start in two minutes")??);
         let host = |index| Host { sudo: Some(false), ..Host::new(&name(index)) };
@@ -99,6 +107,7 @@ pub fn login_command(node: &str) -> String {
     format!("nsenter --target {pid}{user} --net --mount ssh -F {} {node}", config.display())
 }
 
+/// `n1` for index 0.
 pub fn name(index: usize) -> String {
     format!("n{}", index + 1)
 }
@@ -151,11 +160,13 @@ async fn prepare() -> Result<()> {
     Ok(())
 }
 
-async fn start_node(index: usize) -> Result<Child> {
+async fn start_node(index: usize, shared: &BTreeSet<PathBuf>) -> Result<Child> {
     // In its own process group, so that it is still there to be healed after Ctrl-C.
     let mut node = Command::new("unshare")
         .args(["--net", "--mount", "--pid", "--uts", "--ipc", "--fork", "--kill-child", "--mount-proc"])
         .args(["bash", "-c", include_str!("node.sh"), "chaos-node", &name(index), &address(index), FOLDER])
+        .arg(shared::node_path())
+        .args(shared)
         .env_clear()
         .env("PATH", search_path())
         .process_group(0)

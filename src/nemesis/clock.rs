@@ -18,7 +18,7 @@ pub struct Clock {
     /// Default: random.
     targets: Option<Targets>,
     /// Default: jump.
-    mode: Option<Mode>,
+    mode: Option<ClockMode>,
     /// How far, at least 100ms. Default: from 2s to 4m, drawn for each node.
     by: Option<Span>,
     /// Default: either, drawn for each node.
@@ -29,7 +29,7 @@ pub struct Clock {
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-enum Mode {
+enum ClockMode {
     /// Once, and it stays wrong.
     Jump,
     /// To and fro between wrong and right.
@@ -55,7 +55,18 @@ impl Clock {
     /// In seconds, if this is a strobe.
     fn strobe_period(&self) -> Option<f64> {
         let period = self.period.map_or(Duration::from_millis(200), |period| period.0);
-        (self.mode == Some(Mode::Strobe)).then_some(period.as_secs_f64())
+        (self.mode == Some(ClockMode::Strobe)).then_some(period.as_secs_f64())
+    }
+
+    /// Says how wrong the clock of `node` is, and fails if that is not as this fault wants it.
+    async fn measure(&self, fault: &Fault, node: &Node) -> Result<String> {
+        let wanted = self.offset(fault, node);
+        let wrong = persist(|| catch_clock(node, wanted, wanted.abs() / 3.0)).await?;
+        if self.strobe_period().is_none() {
+            return Ok(format!("{} is off by {wrong:+.2}s", node.name()));
+        }
+        let right = persist(|| catch_clock(node, 0.0, wanted.abs() / 3.0)).await?;
+        Ok(format!("{} swings between {wrong:+.2}s and {right:+.2}s", node.name()))
     }
 }
 
@@ -101,16 +112,17 @@ impl Nemesis for Clock {
     }
 
     async fn verify(&self, fault: &Fault) -> Result<String> {
-        let measure = async |node: &Node| {
-            let wanted = self.offset(fault, node);
-            let wrong = persist(|| catch_clock(node, wanted, wanted.abs() / 3.0)).await?;
-            if self.strobe_period().is_none() {
-                return Ok(format!("{} is off by {wrong:+.2}s", node.name()));
-            }
-            let right = persist(|| catch_clock(node, 0.0, wanted.abs() / 3.0)).await?;
-            Ok(format!("{} swings between {wrong:+.2}s and {right:+.2}s", node.name()))
+        Ok(on_each(&fault.targets, |node| self.measure(fault, node)).await?.join(", "))
+    }
+
+    async fn verify_again(&self, fault: &Fault) -> Result<()> {
+        // Of the faults that overlap on a node, the newest sets its clock.
+        let is_newest = sh!("is_newest", fault.id, "clock") + " || echo no";
+        let measure = async |node: &Node| match node.run(&is_newest).await?.as_str() {
+            "no" if fault.overlaps => Ok(()),
+            _ => self.measure(fault, node).await.map(drop),
         };
-        Ok(on_each(&fault.targets, measure).await?.join(", "))
+        on_each(&fault.targets, measure).await.map(drop)
     }
 }
 

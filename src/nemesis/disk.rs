@@ -5,8 +5,9 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::process::restart;
-use super::{Fault, Needs, Nemesis, Targets};
+use super::process::{check_down, restart};
+use super::{Fault, Needs, Nemesis, Targets, names, persist};
+use crate::options::Span;
 use crate::os::{Cluster, Node, ROOT, on_each, sh};
 
 const NEEDS_OWN_DISK: Needs = Needs { nodes: 1, servers: true, own_disk: true, db: None };
@@ -41,6 +42,10 @@ impl Nemesis for PowerLoss {
 
     async fn verify(&self, fault: &Fault) -> Result<String> {
         read_proofs(fault, "no write was seen to be lost").await
+    }
+
+    async fn verify_again(&self, fault: &Fault) -> Result<()> {
+        check_down(fault, None).await
     }
 
     async fn recover(&self, fault: &Fault) -> Result<()> {
@@ -78,9 +83,64 @@ impl Nemesis for DiskFull {
     async fn verify(&self, fault: &Fault) -> Result<String> {
         read_proofs(fault, "it can still write").await
     }
+
+    async fn verify_again(&self, fault: &Fault) -> Result<()> {
+        let check = sh!("check_full", fault.id);
+        on_each(&fault.targets, |node| node.run(&check)).await.map(drop)
+    }
 }
 
-/// Kills every server on the targets, overwrites 16 bytes of one data file, and starts them again.
+/// Makes writes to the targets' data wait, by freezing its file system again and again.
+#[derive(Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SlowDisk {
+    /// Default: one.
+    targets: Option<Targets>,
+    /// How long the disk stalls at a time, at least 100ms. With more than the fault's length, it stalls throughout.
+    delay: Span,
+}
+
+impl Default for SlowDisk {
+    fn default() -> Self {
+        Self { targets: None, delay: Span::seconds(2) }
+    }
+}
+
+#[async_trait]
+impl Nemesis for SlowDisk {
+    fn targets(&self) -> Targets {
+        self.targets.clone().unwrap_or(Targets::One)
+    }
+
+    fn needs(&self) -> Needs {
+        NEEDS_OWN_DISK
+    }
+
+    async fn probe(&self, _: &Cluster, node: &Node) -> Result<()> {
+        ensure!(self.delay >= Span::millis(100), "a `delay` under 100ms cannot be kept or proved");
+        node.run("can_own_disk; need util-linux fsfreeze").await.map(drop)
+    }
+
+    fn describe(&self, fault: &Fault) -> String {
+        format!("stalls of {} on {}", self.delay, names(&fault.targets))
+    }
+
+    async fn invoke(&self, fault: &Fault) -> Result<()> {
+        let slow = sh!("slow_disk", fault.id, self.delay.0.as_millis().div_ceil(100));
+        on_each(&fault.targets, |node| node.run(&slow)).await.map(drop)
+    }
+
+    async fn verify(&self, fault: &Fault) -> Result<String> {
+        on_each(&fault.targets, |node| persist(|| node.run("check_stalled"))).await?;
+        Ok(format!("a write was kept waiting on {}", names(&fault.targets)))
+    }
+
+    async fn verify_again(&self, fault: &Fault) -> Result<()> {
+        self.verify(fault).await.map(drop)
+    }
+}
+
+/// Kills every server on the targets, damages one data file at a random place, and starts them again.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CorruptFile {
@@ -88,6 +148,21 @@ pub struct CorruptFile {
     targets: Option<Targets>,
     /// A pattern for the file's name, or its path within the data, such as `*.wal`. Default: any.
     file: Option<String>,
+    /// Default: overwrite.
+    mode: Option<Damage>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Damage {
+    /// 16 bytes are replaced.
+    Overwrite,
+    /// One bit is flipped.
+    BitFlip,
+    /// The file is cut short.
+    Truncate,
+    /// 4 KiB go back to what they held a moment ago, as if the disk had lost a write.
+    OldChunk,
 }
 
 #[async_trait]
@@ -100,9 +175,24 @@ impl Nemesis for CorruptFile {
         Needs { servers: true, ..Needs::default() }
     }
 
+    async fn probe(&self, _: &Cluster, node: &Node) -> Result<()> {
+        node.run("need diffutils cmp").await.map(drop)
+    }
+
     async fn invoke(&self, fault: &Fault) -> Result<()> {
         let (mut rng, pattern) = (fault.rng(), self.file.as_deref().unwrap_or("*"));
-        let corrupt = sh!("corrupt", fault.id, pattern, rng.u32(..1 << 30), rng.u32(..1 << 30));
+        let mut seed = || rng.u32(1..1 << 30);
+        let damage = match self.mode.unwrap_or(Damage::Overwrite) {
+            Damage::Overwrite => "overwrite",
+            Damage::BitFlip => "bit-flip",
+            Damage::Truncate => "truncate",
+            Damage::OldChunk => {
+                let copy = sh!("copy_busy_file", fault.id, pattern, seed());
+                on_each(&fault.targets, |node| node.run(&copy)).await?;
+                "old-chunk"
+            }
+        };
+        let corrupt = sh!("corrupt", fault.id, pattern, seed(), damage);
         let strike = async |node: &Node| {
             let corrupted = async {
                 node.kill(None).await?;
@@ -115,6 +205,11 @@ impl Nemesis for CorruptFile {
 
     async fn verify(&self, fault: &Fault) -> Result<String> {
         read_proofs(fault, "the file is unchanged").await
+    }
+
+    /// The damage is done once, and the database is free to repair it.
+    async fn verify_again(&self, _: &Fault) -> Result<()> {
+        Ok(())
     }
 }
 

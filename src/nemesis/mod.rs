@@ -6,6 +6,7 @@ mod fault;
 mod firewall;
 mod packets;
 mod partition;
+mod ports;
 mod process;
 mod targets;
 
@@ -15,11 +16,11 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 pub(crate) use clock::Clock;
-pub(crate) use disk::{CorruptFile, DiskFull, PowerLoss};
+pub(crate) use disk::{CorruptFile, DiskFull, PowerLoss, SlowDisk};
 pub use fault::{Deployment, Fault};
 pub(crate) use packets::{Bandwidth, PacketDelay, PacketLoss};
 pub(crate) use partition::Partition;
-pub(crate) use process::{Kill, Pause, Stop};
+pub(crate) use process::{GracefulStop, Kill, Pause};
 pub use targets::Targets;
 
 use crate::os::{Cluster, Node};
@@ -75,8 +76,9 @@ pub trait Nemesis: Send + Sync {
     }
 }
 
-/// What a [`Nemesis`] takes for granted.
+/// What a [`Nemesis`] takes for granted. Start from the default, which is nothing, and set fields.
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct Needs {
     /// The least number of nodes.
     pub nodes: usize,

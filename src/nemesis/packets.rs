@@ -1,11 +1,13 @@
 //! Faults that leave the links between nodes up, but bad.
 
+use std::net::IpAddr;
+
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Fault, Needs, Nemesis, Targets, firewall, names, persist};
+use super::{Fault, Needs, Nemesis, Targets, firewall, names, persist, ports};
 use crate::options::{Percent, Size, Span};
 use crate::os::{Cluster, Node, on_each, sh};
 
@@ -17,6 +19,7 @@ const NEEDS_A_PEER: Needs = Needs { nodes: 2, servers: false, own_disk: false, d
 pub struct PacketLoss {
     /// Default: random.
     targets: Option<Targets>,
+    /// The share of packets that are dropped.
     percent: Percent,
 }
 
@@ -72,6 +75,10 @@ impl Nemesis for PacketLoss {
             on_each(&fault.targets, |node| persist(|| count_dropped(node))).await?.iter().sum();
         Ok(format!("{dropped} packets dropped so far"))
     }
+
+    async fn verify_again(&self, fault: &Fault) -> Result<()> {
+        firewall::check_rules(fault, &fault.targets).await
+    }
 }
 
 /// Delays what the targets send to other nodes, and can garble it, with netem.
@@ -80,6 +87,7 @@ impl Nemesis for PacketLoss {
 pub struct PacketDelay {
     /// Default: random.
     targets: Option<Targets>,
+    /// How long each packet is held.
     delay: Span,
     /// Each packet's delay differs by up to this much, either way.
     jitter: Span,
@@ -138,13 +146,22 @@ impl Nemesis for PacketDelay {
         if fault.overlaps || self.reorder.is_some() || self.corrupt.is_some() || is_long {
             return Ok(shaped);
         }
+        let in_use = ports::in_use(fault).await?;
+        if in_use.is_empty() {
+            return Ok(shaped);
+        }
         let least = self.delay.0.saturating_sub(self.jitter.0).as_millis();
         let round_trip = async |node: &Node| {
             let peer = some_peer(&fault.cluster, node)?;
-            let seconds: f64 = node
-                .run(&sh!("round_trip", peer.address(), fault.ports().first().copied().unwrap_or(1)))
-                .await?
-                .parse()?;
+            let port = match ports::of_peers(fault, &in_use) {
+                [port] => port.to_string(),
+                several => {
+                    let answer =
+                        ports::answering(node, vec![peer.address().into()], several, 12.0).await?.pop();
+                    answer.with_context(|| format!("{} does not answer {}", peer.name(), node.name()))?.1
+                }
+            };
+            let seconds: f64 = node.run(&sh!("round_trip", peer.address(), port)).await?.parse()?;
             let millis = (seconds * 1000.0).round() as u128;
             ensure!(
                 millis + 1 >= least,
@@ -156,6 +173,10 @@ impl Nemesis for PacketDelay {
         };
         let quickest = on_each(&fault.targets, round_trip).await?.into_iter().min().unwrap_or_default();
         Ok(format!("{shaped}, and the quickest round trip took {quickest} ms"))
+    }
+
+    async fn verify_again(&self, fault: &Fault) -> Result<()> {
+        check_queues(fault).await
     }
 }
 
@@ -200,25 +221,41 @@ impl Nemesis for Bandwidth {
     async fn verify(&self, fault: &Fault) -> Result<String> {
         verify_shaped(fault).await
     }
+
+    async fn verify_again(&self, fault: &Fault) -> Result<()> {
+        check_queues(fault).await
+    }
 }
 
 fn some_peer<'a>(cluster: &'a Cluster, node: &'a Node) -> Result<&'a Node> {
     cluster.peers(node).next().context("there is only one node")
 }
 
+fn peer_addresses(cluster: &Cluster, node: &Node) -> Vec<IpAddr> {
+    cluster.peers(node).flat_map(|peer| peer.facts().addresses.clone()).collect()
+}
+
 async fn can_shape(cluster: &Cluster, node: &Node, qdisc: &str) -> Result<()> {
-    let peers = cluster.peers(node).flat_map(|peer| &peer.facts().addresses);
+    let peers = peer_addresses(cluster, node);
     let command = sh!("can_shape", qdisc; peers);
     node.run(&command).await.map(drop)
 }
 
 async fn shape(fault: &Fault, kind: &str, arguments: &str) -> Result<()> {
     let shape = async |node: &Node| {
-        let peers = fault.cluster.peers(node).flat_map(|peer| &peer.facts().addresses);
+        let peers = peer_addresses(&fault.cluster, node);
         let command = sh!("shape", fault.id, kind, arguments, node.facts().ssh_port; peers);
         node.run(&command).await
     };
     on_each(&fault.targets, shape).await.map(drop)
+}
+
+/// Fails unless the targets' queues have stayed as chaos built them.
+async fn check_queues(fault: &Fault) -> Result<()> {
+    let check = async |node: &Node| {
+        node.run(&sh!("check_queues", fault.id; peer_addresses(&fault.cluster, node))).await
+    };
+    on_each(&fault.targets, check).await.map(drop)
 }
 
 async fn verify_shaped(fault: &Fault) -> Result<String> {

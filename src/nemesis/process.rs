@@ -1,5 +1,7 @@
 //! Faults of the servers' processes.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use indexmap::IndexMap;
@@ -7,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Fault, Needs, Nemesis, Targets, persist};
-use crate::os::on_each;
+use crate::os::{Node, on_each};
 
 /// The options of a fault that strikes servers.
 #[derive(Deserialize, JsonSchema)]
@@ -26,7 +28,7 @@ pub struct Kill(Victims);
 
 /// Asks servers to shut down, and starts them again afterwards.
 #[derive(Deserialize, JsonSchema)]
-pub struct Stop(Victims);
+pub struct GracefulStop(Victims);
 
 /// Freezes servers with SIGSTOP, as a long garbage collection would.
 #[derive(Deserialize, JsonSchema)]
@@ -61,13 +63,17 @@ impl Nemesis for Kill {
         persist(|| count(fault, self.process(), Fate::Gone)).await
     }
 
+    async fn verify_again(&self, fault: &Fault) -> Result<()> {
+        check_down(fault, self.process()).await
+    }
+
     async fn recover(&self, fault: &Fault) -> Result<()> {
         restart(fault, self.process()).await
     }
 }
 
 #[async_trait]
-impl Nemesis for Stop {
+impl Nemesis for GracefulStop {
     strikes_victims!();
 
     async fn invoke(&self, fault: &Fault) -> Result<()> {
@@ -76,6 +82,10 @@ impl Nemesis for Stop {
 
     async fn verify(&self, fault: &Fault) -> Result<String> {
         persist(|| count(fault, self.process(), Fate::Gone)).await
+    }
+
+    async fn verify_again(&self, fault: &Fault) -> Result<()> {
+        check_down(fault, self.process()).await
     }
 
     async fn recover(&self, fault: &Fault) -> Result<()> {
@@ -94,6 +104,32 @@ impl Nemesis for Pause {
     async fn verify(&self, fault: &Fault) -> Result<String> {
         persist(|| count(fault, self.process(), Fate::Frozen)).await
     }
+
+    async fn verify_again(&self, fault: &Fault) -> Result<()> {
+        // A server that has just been started and frozen may not have had the CPU to take its signal.
+        let check = async |node: &Node| {
+            for _ in 0..4 {
+                if node.check_frozen(self.process()).await.is_ok() {
+                    return Ok(());
+                }
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+            node.check_frozen(self.process()).await
+        };
+        on_each(&fault.targets, check).await.map(drop)
+    }
+}
+
+/// Fails if a server runs that the fault keeps down. With no hold left, another fault has replaced it.
+pub(super) async fn check_down(fault: &Fault, process: Option<&str>) -> Result<()> {
+    let check = async |node: &Node| {
+        for (name, condition, holds) in node.conditions(process).await? {
+            let is_replaced = holds == 0 && fault.overlaps;
+            ensure!(is_replaced || condition != "running", "{name} on {} is running", node.name());
+        }
+        Ok(())
+    };
+    on_each(&fault.targets, check).await.map(drop)
 }
 
 pub(super) async fn restart(fault: &Fault, process: Option<&str>) -> Result<()> {

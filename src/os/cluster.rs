@@ -9,7 +9,7 @@ use futures::future::join_all;
 
 use super::facts::Facts;
 use super::{Node, Observer};
-use crate::ssh::{Endpoint, Session};
+use crate::ssh::{Endpoint, SshSession};
 
 /// The nodes of a test.
 #[derive(Clone)]
@@ -24,8 +24,8 @@ pub struct Cluster {
 impl Cluster {
     /// Logs in to every node, changing none.
     pub(crate) async fn connect(endpoints: Vec<Endpoint>, observer: &Observer) -> Result<Self> {
-        let sessions: Vec<Session> = endpoints.into_iter().map(Session::new).collect();
-        let name = |session: &Session| session.endpoint.given.name().to_owned();
+        let sessions: Vec<SshSession> = endpoints.into_iter().map(SshSession::new).collect();
+        let name = |session: &SshSession| session.endpoint.given.name().to_owned();
         let surveys =
             sessions.iter().map(async |session| Facts::gather(session).await.context(name(session)));
         let surveys = all_or_errors(join_all(surveys).await)?;
@@ -45,7 +45,7 @@ impl Cluster {
     pub(crate) fn without_login(endpoints: Vec<Endpoint>, observer: &Observer) -> Self {
         let node = |(index, endpoint)| {
             let facts = Facts::without_login(&endpoint);
-            Node::new(index, Session::new(endpoint), facts, observer.clone())
+            Node::new(index, SshSession::new(endpoint), facts, observer.clone())
         };
         Self::of(endpoints.into_iter().enumerate().map(node).collect())
     }

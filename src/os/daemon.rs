@@ -1,26 +1,29 @@
 //! The one supervisor of every database's servers.
 
+use std::collections::HashMap;
+use std::fmt;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::node::DEADLINE;
 use super::standing_shell::StandingShell;
-use super::{LOG, Node, sh};
+use super::{Node, sh};
 
 /// How long a server has to stop by itself before it is killed.
 const STOP_SECONDS: u64 = 25;
 
 /// A server process. Its output goes to `<name>.log`, which is collected after the test.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Daemon {
     /// What faults call it, such as `tikv`.
     pub name: String,
     /// A shell command that stays in the foreground.
     pub command: String,
-    /// Once it listens here it counts as started, and an exit is a crash.
+    /// Once it listens here it counts as started. Until then it may exit in good order, as for lack of peers.
     pub port: Option<u16>,
-    /// The signal that asks it to stop.
+    /// The signal that asks it to stop, as `kill -s` names it.
     pub stop_signal: String,
 }
 
@@ -35,9 +38,19 @@ pub(super) struct Supervised {
     daemon: Daemon,
     /// How many faults keep it down.
     holds: u32,
-    has_started: bool,
-    /// How it had crashed when a fault came to take it down, until that is reported.
-    found_dead: Option<String>,
+    life: Life,
+    /// Whether a fault has taken it down, and it has not been up since.
+    is_recovering: bool,
+    /// How it had ended by itself when a fault came to take it down, until that is reported.
+    found_dead: Option<Death>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Life {
+    /// It is known not to run, so that finding it gone is no news.
+    Down,
+    Starting,
+    Up,
 }
 
 impl Supervised {
@@ -50,25 +63,65 @@ impl Supervised {
         let state = |line: &'a str| line.split_once(' ').filter(|(_, name)| *name == self.daemon.name);
         report.lines().find_map(state).map(|(state, _)| state)
     }
-}
 
-/// How a server has ended, if `state` says that it has.
-fn ending(state: &str) -> Option<String> {
-    Some(match state.strip_prefix("exited:")? {
-        "" => "was killed".to_owned(),
-        status => format!("exited with status {status}"),
-    })
+    /// Its death, if `poll_daemon` has told of one. `life` is how it was last seen.
+    fn death_in(&self, report: &str, life: Life) -> Option<Death> {
+        let (status, log_size) = self.state_in(report)?.strip_prefix("exited:")?.split_once(':')?;
+        Some(Death {
+            process: self.daemon.name.clone(),
+            exit: ServerExit(status.parse().ok()),
+            while_starting: life == Life::Starting,
+            log_size: log_size.parse().ok(),
+        })
+    }
 }
 
 /// A server that ended when nothing told it to. It has been started again.
 #[derive(Clone, Debug)]
-pub struct Death {
-    pub node: String,
+pub(crate) struct Death {
     pub process: String,
-    /// Many servers exit when they start without their peers, which is no crash.
+    pub exit: ServerExit,
+    /// Whether it had not been seen to listen.
     pub while_starting: bool,
-    /// Its status and the end of its log.
-    pub detail: String,
+    /// Where its log ended then.
+    pub log_size: Option<u64>,
+}
+
+/// A server's status as a shell has it. There is none if that shell was killed along with it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ServerExit(Option<u8>);
+
+impl ServerExit {
+    /// The signal that ended it.
+    pub fn signal(self) -> Option<u8> {
+        const KILL: u8 = 9;
+        self.0.map_or(Some(KILL), |status| status.checked_sub(128).filter(|signal| (1..32).contains(signal)))
+    }
+}
+
+impl fmt::Display for ServerExit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Some(status) = self.0 else { return f.write_str("was killed") };
+        write!(f, "exited with status {status}")?;
+        match self.signal() {
+            None => Ok(()),
+            Some(6) => f.write_str(" (SIGABRT)"),
+            Some(7) => f.write_str(" (SIGBUS)"),
+            Some(9) => f.write_str(" (SIGKILL)"),
+            Some(11) => f.write_str(" (SIGSEGV)"),
+            Some(signal) => write!(f, " (signal {signal})"),
+        }
+    }
+}
+
+/// What the supervisor knows of a server, without asking its node.
+#[derive(Clone, Debug)]
+pub(crate) struct ServerState {
+    pub name: String,
+    /// Whether it has been seen to listen since it was last started.
+    pub is_up: bool,
+    /// Whether a fault has taken it down, and it has not been up since.
+    pub is_recovering: bool,
 }
 
 /// Where these take a `process`, `None` means all of them.
@@ -77,8 +130,10 @@ impl Node {
     pub async fn start(&self, daemon: Daemon) -> Result<()> {
         let mut daemons = self.0.daemons.lock().await;
         self.launch(&daemon).await?;
-        daemons.retain(|known| known.daemon.name != daemon.name);
-        daemons.push(Supervised { daemon, holds: 0, has_started: false, found_dead: None });
+        let earlier = daemons.extract_if(.., |known| known.daemon.name == daemon.name).next();
+        let (is_recovering, found_dead) =
+            earlier.map(|earlier| (earlier.is_recovering, earlier.found_dead)).unwrap_or_default();
+        daemons.push(Supervised { daemon, holds: 0, life: Life::Starting, is_recovering, found_dead });
         Ok(())
     }
 
@@ -110,19 +165,23 @@ impl Node {
     }
 
     async fn take_down(&self, process: Option<&str>, command: impl Fn(&[Daemon]) -> String) -> Result<()> {
-        let (mut held, mut polls) = (Vec::new(), String::new());
+        let (mut held, mut lives, mut polls) = (Vec::new(), HashMap::new(), String::new());
         for known in self.0.daemons.lock().await.iter_mut().filter(|known| known.is(process)) {
             known.holds += 1;
+            known.is_recovering = true;
             held.push(known.daemon.clone());
             // A crash since the last look must not pass for the fault's work.
-            if std::mem::take(&mut known.has_started) {
+            let life = std::mem::replace(&mut known.life, Life::Down);
+            if life != Life::Down {
+                lives.insert(known.daemon.name.clone(), life);
                 polls += &(sh!("poll_daemon", known.daemon.name) + "\n");
             }
         }
         let deadline = Duration::from_secs(STOP_SECONDS + 60);
         let report = self.run_with(&(polls + &command(&held)), Vec::new(), deadline).await?;
         for known in self.0.daemons.lock().await.iter_mut() {
-            known.found_dead = known.found_dead.take().or(known.state_in(&report).and_then(ending));
+            let death = lives.get(&known.daemon.name).and_then(|life| known.death_in(&report, *life));
+            known.found_dead = known.found_dead.take().or(death);
         }
         Ok(())
     }
@@ -134,13 +193,22 @@ impl Node {
         self.run(&sh!("pause_daemons", fault; names)).await.map(drop)
     }
 
+    /// Fails if one of the servers runs, though a fault has frozen it.
+    pub(crate) async fn check_frozen(&self, process: Option<&str>) -> Result<()> {
+        // The lock keeps the supervisor from starting one, which runs for a moment before it is frozen.
+        let daemons = self.0.daemons.lock().await;
+        let names = daemons.iter().filter(|known| known.is(process)).map(|known| &known.daemon.name);
+        self.run(&sh!("check_frozen"; names)).await.map(drop)
+    }
+
     /// Undoes one `kill` or `stop`. A server starts when nothing else keeps it down.
     pub async fn restart(&self, process: Option<&str>) -> Result<()> {
         let mut daemons = self.0.daemons.lock().await;
         for known in daemons.iter_mut().filter(|known| known.is(process)) {
             known.holds = known.holds.saturating_sub(1);
-            if known.holds == 0 {
+            if known.holds == 0 && known.life == Life::Down {
                 self.launch(&known.daemon).await?;
+                known.life = Life::Starting;
             }
         }
         Ok(())
@@ -163,46 +231,45 @@ impl Node {
 
     /// The servers that have not been seen to listen since they were last started.
     pub(crate) async fn still_starting(&self) -> Vec<String> {
-        let daemons = self.0.daemons.lock().await;
-        daemons.iter().filter(|known| !known.has_started).map(|known| known.daemon.name.clone()).collect()
+        self.servers().await.into_iter().filter(|server| !server.is_up).map(|server| server.name).collect()
     }
 
-    /// The last lines that a server wrote.
-    async fn log_tail(&self, process: &str) -> Result<String> {
-        self.run(&(sh!("tail", "-n", 5, format!("{LOG}/{process}.log")) + " | cut -c 1-300")).await
+    /// Every server that was started here.
+    pub(crate) async fn servers(&self) -> Vec<ServerState> {
+        let state = |known: &Supervised| ServerState {
+            name: known.daemon.name.clone(),
+            is_up: known.life == Life::Up,
+            is_recovering: known.is_recovering,
+        };
+        self.0.daemons.lock().await.iter().map(state).collect()
     }
 
     /// Looks at every server that should run, and starts again those that have ended.
     pub(crate) async fn supervise(&self, shell: &mut StandingShell) -> Result<Vec<Death>> {
         let mut daemons = self.0.daemons.lock().await;
         let mut report = String::new();
-        for known in daemons.iter().filter(|known| known.holds == 0) {
-            let port = known.daemon.port.filter(|_| !known.has_started);
+        for known in daemons.iter().filter(|known| known.life != Life::Down) {
+            let port = known.daemon.port.filter(|_| known.life == Life::Starting);
             let poll = sh!("poll_daemon", known.daemon.name; port);
             report += &(shell.ask(&poll, Duration::from_secs(60)).await? + "\n");
         }
 
         let mut deaths = Vec::new();
         for known in daemons.iter_mut() {
-            if let Some(ending) = known.found_dead.take() {
-                deaths.push(self.death(&known.daemon, &ending, false).await);
+            deaths.extend(known.found_dead.take());
+            if known.state_in(&report) == Some("up") {
+                (known.life, known.is_recovering) = (Life::Up, false);
             }
-            let state = known.state_in(&report);
-            known.has_started |= state == Some("up");
-            if let Some(ending) = state.and_then(ending) {
-                let while_starting = !std::mem::take(&mut known.has_started);
-                deaths.push(self.death(&known.daemon, &ending, while_starting).await);
-                // If this fails, the next look finds it dead again.
-                self.launch(&known.daemon).await.ok();
+            if let Some(death) = known.death_in(&report, known.life) {
+                deaths.push(death);
+                known.life = Life::Down;
+            }
+            // If this fails, the next look tries again.
+            if known.life == Life::Down && known.holds == 0 && self.launch(&known.daemon).await.is_ok() {
+                known.life = Life::Starting;
             }
         }
         Ok(deaths)
-    }
-
-    async fn death(&self, daemon: &Daemon, ending: &str, while_starting: bool) -> Death {
-        let log = self.log_tail(&daemon.name).await.unwrap_or_else(|error| format!("({error:#})"));
-        let detail = format!("{ending}. Its log ends:\n{log}");
-        Death { node: self.name().to_owned(), process: daemon.name.clone(), while_starting, detail }
     }
 
     /// Stops supervising, and leaves the servers as they are.

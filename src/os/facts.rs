@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::quote;
-use crate::ssh::{Endpoint, Session};
+use crate::ssh::{Endpoint, SshSession};
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
@@ -34,7 +34,7 @@ impl Facts {
         Self { address, ..Self::default() }
     }
 
-    pub async fn gather(session: &Session) -> Result<Self> {
+    pub async fn gather(session: &SshSession) -> Result<Self> {
         let run = async |command: &str| {
             let mut output = Vec::new();
             let ending =

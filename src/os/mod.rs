@@ -9,6 +9,7 @@ mod facts;
 mod fetch;
 mod install;
 mod lease;
+mod logs;
 mod node;
 mod standing_shell;
 
@@ -18,13 +19,17 @@ use std::sync::Arc;
 use serde::Serialize;
 
 pub use cluster::{Cluster, on_each};
-pub use daemon::{Daemon, Death};
+pub use daemon::Daemon;
+pub(crate) use daemon::{Death, ServerState};
 pub use fetch::{is_url, public_url};
 pub use install::Package;
 pub use lease::Lease;
 #[allow(unused_imports)]
+pub(crate) use logs::Logs;
+#[allow(unused_imports)]
 pub(crate) use node::CommandFailed;
 pub use node::{Node, quote};
+pub(crate) use standing_shell::StandingShell;
 
 /// Everything that chaos keeps on a node is in this folder.
 pub const ROOT: &str = "/opt/chaos";
@@ -43,6 +48,8 @@ const LIBRARY: &str = concat!(
     include_str!("shell/traffic.sh"),
     include_str!("shell/clock.sh"),
     include_str!("shell/disk.sh"),
+    include_str!("shell/corrupt.sh"),
+    include_str!("shell/logs.sh"),
 );
 
 /// A shell command of which every word stays one word: `sh!("touch", path)`.
@@ -59,12 +66,17 @@ pub(crate) use sh;
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
 pub enum Activity {
+    /// What a node is busy with.
     Status { node: String, status: String },
+    /// A command has ended on a node.
     Command { node: String, script: String, seconds: f64 },
+    /// How much of a download has arrived.
     Download { url: String, bytes: u64, total: Option<u64> },
+    /// A file has been copied to a node.
     Upload { node: String, file: PathBuf, bytes: u64, seconds: f64 },
 }
 
+/// Hears every [`Activity`].
 pub type Observer = Arc<dyn Fn(Activity) + Send + Sync>;
 
 /// An HTTP client that sends each request once, whatever the answer.

@@ -11,7 +11,7 @@ use tokio_util::task::TaskTracker;
 use super::daemon::Supervised;
 use super::facts::Facts;
 use super::{Activity, LIBRARY, LOG, Observer, ROOT, sh};
-use crate::ssh::{Ending, Session};
+use crate::ssh::{CommandEnd, SshSession};
 
 pub(super) const DEADLINE: Duration = Duration::from_secs(60);
 pub(super) const TRANSFER_DEADLINE: Duration = Duration::from_secs(3600);
@@ -35,11 +35,11 @@ pub(crate) struct CommandFailed {
 
 /// One machine of a cluster. Clones are cheap and share one SSH session.
 #[derive(Clone)]
-pub struct Node(pub(super) Arc<Shared>);
+pub struct Node(pub(super) Arc<NodeState>);
 
-pub(super) struct Shared {
+pub(super) struct NodeState {
     pub index: usize,
-    pub session: Session,
+    pub session: SshSession,
     pub facts: Facts,
     pub observer: Observer,
     /// Set while a lease is held. Every command first checks that the node is still ours.
@@ -49,9 +49,9 @@ pub(super) struct Shared {
 }
 
 impl Node {
-    pub(super) fn new(index: usize, session: Session, facts: Facts, observer: Observer) -> Self {
+    pub(super) fn new(index: usize, session: SshSession, facts: Facts, observer: Observer) -> Self {
         let (token, daemons, in_flight) = Default::default();
-        Self(Arc::new(Shared { index, session, facts, observer, token, daemons, in_flight }))
+        Self(Arc::new(NodeState { index, session, facts, observer, token, daemons, in_flight }))
     }
 
     /// Its position in the cluster, from 0.
@@ -140,7 +140,7 @@ impl Node {
         self.stream_as(None, script, input, output, deadline).await
     }
 
-    async fn stream_as(
+    pub(super) async fn stream_as(
         &self,
         label: Option<String>,
         script: &str,
@@ -160,7 +160,7 @@ impl Node {
         let shown = label.clone().unwrap_or_else(|| script.to_owned());
         (self.0.observer)(Activity::Command { node: node.clone(), script: shown, seconds });
 
-        let Ending { status, stderr } = ending.map_err(|error| anyhow!("{node}: {error:#}"))?;
+        let CommandEnd { status, stderr } = ending.map_err(|error| anyhow!("{node}: {error:#}"))?;
         if status == 0 {
             return Ok(());
         }
@@ -171,7 +171,7 @@ impl Node {
 
     /// The same node over an SSH connection of its own, where nothing waits behind an upload or a log.
     pub(super) async fn second_line(&self) -> Result<Self> {
-        let session = Session::new(self.endpoint().clone());
+        let session = SshSession::new(self.endpoint().clone());
         let line = Self::new(self.index(), session, self.facts().clone(), self.0.observer.clone());
         line.run(":").await.map(|_| line)
     }

@@ -94,7 +94,7 @@ impl Runner {
             return Ok(cluster.clone());
         }
         let endpoints = match test.plan.nodes.as_ref().context("the test has no nodes")? {
-            Nodes::Lab(count) => LAB.lock().await.endpoints(count.0).await?,
+            Nodes::Lab(count) => LAB.lock().await.endpoints(count.0, &test.folder).await?,
             Nodes::Vagrant(folder) => Endpoint::of_vagrant(&test.folder.join(folder))?,
             Nodes::Ssh(hosts) => {
                 hosts.iter().map(|host| Endpoint::of_host(&host.0, &test.folder)).collect::<Result<_>>()?

@@ -105,13 +105,13 @@ impl Site for LeasedNodes<'_> {
     }
 
     async fn collect_logs(&self) -> Result<()> {
-        let processes = self.test.db.it.processes();
         let collect = async |node: &Node| {
+            self.watch.look_once_more(node, self.cluster.nodes()).await;
             node.forget_daemons().await;
             let folder = self.dir.logs(node.name());
             let collected = node.collect_logs(&folder).await;
             secrets::mask_files(&folder)?;
-            collected.map(|()| self.watch.scan_logs(node, &processes, &folder))
+            collected
         };
         on_each(&self.lease.held(), collect).await.map(drop)
     }

@@ -17,7 +17,9 @@ pub struct Host {
     pub host: String,
     /// What chaos calls the node. Default: the host.
     pub name: Option<String>,
+    /// Who to log in as.
     pub user: Option<String>,
+    /// The port of its SSH server.
     pub port: Option<u16>,
     /// The file of a private key.
     pub key: Option<PathBuf>,
@@ -30,10 +32,12 @@ pub struct Host {
 }
 
 impl Host {
+    /// One that leaves everything else to `~/.ssh/config`.
     pub fn new(host: &str) -> Self {
         Self { host: host.to_owned(), ..Self::default() }
     }
 
+    /// What the tests file, the history and the report call it.
     pub fn name(&self) -> &str {
         self.name.as_deref().unwrap_or(&self.host)
     }

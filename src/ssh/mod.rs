@@ -26,19 +26,19 @@ const MAX_CHANNELS: usize = 6;
 const MAX_STDERR: usize = 16 << 10;
 
 /// How a remote command ended.
-pub struct Ending {
+pub struct CommandEnd {
     pub status: u32,
     pub stderr: String,
 }
 
 /// Logs in when first used, and again whenever the connection has been lost.
-pub struct Session {
+pub struct SshSession {
     pub endpoint: Endpoint,
     handle: Mutex<Option<Arc<Handle<HostKeyCheck>>>>,
     channels: Semaphore,
 }
 
-impl Session {
+impl SshSession {
     pub fn new(endpoint: Endpoint) -> Self {
         Self { endpoint, handle: Mutex::new(None), channels: Semaphore::new(MAX_CHANNELS) }
     }
@@ -50,7 +50,7 @@ impl Session {
         stdin: impl AsyncRead + Unpin,
         stdout: &mut (impl AsyncWrite + Unpin),
         deadline: Duration,
-    ) -> Result<Ending> {
+    ) -> Result<CommandEnd> {
         let _permit = self.channels.acquire().await?;
         let (mut reader, writer) = self.open_channel().await?.split();
         let send = async {
@@ -76,7 +76,7 @@ impl Session {
             }
             stdout.flush().await?;
             let status = status.context("the SSH connection was lost, or the command was killed")?;
-            Ok(Ending { status, stderr: String::from_utf8_lossy(&stderr).trim().to_owned() })
+            Ok(CommandEnd { status, stderr: String::from_utf8_lossy(&stderr).trim().to_owned() })
         };
         let exchange = async {
             tokio::select! { ending = receive => ending, never = send => never }

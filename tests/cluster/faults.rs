@@ -27,7 +27,7 @@ pub fn script<'a>(db: &str, time: &str, faults: impl IntoIterator<Item = (&'a st
 pub fn faults_on(project: &Project, node: &str) -> String {
     let look = "{ iptables -S; ip6tables -S; tc qdisc show; grep -hs ^State /proc/[0-9]*/status
                   find /opt/chaos/undo /opt/chaos/run /opt/chaos/data -mindepth 1 -maxdepth 1 2>/dev/null; } |
-                grep -E 'CHAOS|htb|netem|stopped|undo/|fault-|filler' || :";
+                grep -E 'CHAOS|htb|netem|stopped|undo/|fault-|filler|frozen|stall|queues' || :";
     project.on(node, look)
 }
 
@@ -42,7 +42,7 @@ pub fn assert_nothing_left(project: &Project, nodes: &[&str]) {
 
 /// The evidence of each fault, all of which must have taken hold and been healed.
 #[track_caller]
-fn proofs(project: &Project) -> Vec<String> {
+pub fn proofs(project: &Project) -> Vec<String> {
     let proofs = project.notes("it", "verify");
     assert!(proofs.iter().all(|proof| proof["held"] == true), "{proofs:#?}");
     assert_eq!(project.notes("it", "heal").len(), proofs.len());
@@ -66,7 +66,7 @@ fn assert_proved(project: &Project, table: &Table) {
 }
 
 /// Has the tests run `script` in place of etcd, with `$etcd` the real one.
-fn wrap_etcd(project: &Project, script: &str) {
+pub fn wrap_etcd(project: &Project, script: &str) {
     project.write(
         "bin/etcd",
         format!("#!/bin/bash\netcd=$(type -ap etcd | grep -m 1 -v ^/opt/chaos)\n{script}\n"),
@@ -154,6 +154,9 @@ fn a_server_that_starts_during_a_pause_is_not_frozen_with_the_nodes_lock() {
 fn disk_faults_strike_only_the_data_and_keep_what_was_synced() {
     let table: &Table = &[
         ("100ms", "{power-loss: {targets: all}}", "n3: a write that was not synced is gone"),
+        ("2s", "{slow-disk: {targets: [n1], delay: 1h}}", "a write was kept waiting on n1"),
+        ("100ms", "{slow-disk: {targets: [n1, n2], delay: 200ms}}", "a write was kept waiting on n1 n2"),
+        ("100ms", "{pause: {targets: [n1]}}", "servers frozen: 1"),
         ("1s", "{disk-full: {targets: [n1]}}", "n1: a write fails for lack of space"),
         ("100ms", "{disk-full: {targets: [n1]}}", "n1: a write fails for lack of space"),
         ("100ms", "{power-loss: {targets: [n1]}}", "n1: "),
@@ -216,6 +219,22 @@ fn the_leader_is_struck_once_there_is_one() {
 }
 
 #[test]
+fn a_follower_is_never_the_leader() {
+    // With so long a timeout, a slow machine brings no new election.
+    let db = "{etcd: {settings: {heartbeat-interval: 500, election-timeout: 5000}}}";
+    let faults = ["leader"].into_iter().chain(["follower"; 6]);
+    let faults: Vec<_> =
+        faults.map(|targets| format!("{{bandwidth: {{targets: {targets}, rate: 1GB}}}}")).collect();
+    let project = lab(3, &script(db, "3s", faults.iter().map(|fault| ("100ms", fault.as_str()))));
+    project.chaos(&["run", "tests.yaml"]).exits(0);
+    let struck: Vec<_> = project.notes("it", "inject").iter().map(|fault| fault["nodes"].clone()).collect();
+    assert_eq!(struck.len(), 7);
+    let is_one_follower =
+        |nodes: &serde_json::Value| nodes.as_array().unwrap().len() == 1 && *nodes != struck[0];
+    assert!(struck[1..].iter().all(is_one_follower), "{struck:?}");
+}
+
+#[test]
 fn the_same_seed_gives_the_same_faults() {
     let tests = "db: etcd\ntime: 2s\ninterval: 100ms\nnemesis: [pause, packet-loss, partition, bandwidth]
 tests: [{name: a, seed: 7}, {name: b, seed: 7}, {name: c, seed: 8}]";
@@ -258,7 +277,14 @@ fn what_the_nodes_cannot_do_is_refused_before_anything_is_touched() {
     run("clock").exits(254).says("shares this machine's clock");
     run("{clock: {period: 1s}}").exits(254).says("needs `mode: strobe`");
     run("{partition: {shape: ring}}").exits(254).says("at least 4 nodes");
+    run("{slow-disk: {delay: 10ms}}").exits(254).says("under 100ms");
     run("{packet-delay: {delay: 0s}}").exits(254).says("would do nothing");
+    for targets in ["leader", "follower"] {
+        let fault = format!("{{partition: {{targets: {targets}}}}}");
+        let test = script("galera", "2s", [("100ms", fault.as_str())]);
+        project.write("tests.yaml", format!("{ETCD}nodes: {{ssh: [n1, n2]}}\n{test}"));
+        project.chaos(&["run", "tests.yaml"]).exits(254).says("galera names no leader");
+    }
     project.on("n2", "tc qdisc add dev eth0 root handle 1: pfifo");
     run("bandwidth").exits(254).says("n2: eth0 has a queueing discipline of your own");
     project.on("n2", "tc qdisc del dev eth0 root");
@@ -284,15 +310,16 @@ fn a_server_that_dies_or_panics_by_itself_is_reported() {
     run.wait_until_it_says("healed");
     let server = "find /proc/[0-9]*/exe -lname '*/etcd' 2>/dev/null | cut -d / -f 3";
     project.on("n2", &format!("kill -s KILL $({server})"));
-    project.on("n3", "echo 'panic: the sky has fallen' >>/opt/chaos/log/etcd.log");
     run.wait_until_it_says("crash: etcd on n2 exited with status 137");
+    project.on("n3", "echo 'panic: the sky has fallen' >>/opt/chaos/log/etcd.log");
+    run.wait_until_it_says("crash: etcd on n3 panicked");
     eventually("n2 to be started again", || !project.on("n2", server).is_empty());
     run.signal(Signal::INT);
     run.wait().exits(130);
 
     let crashes = project.result("it")["crashes"].to_string();
     assert!(crashes.contains("etcd on n2") && crashes.contains("the sky has fallen"), "{crashes}");
-    assert!(!crashes.contains("etcd on n1"), "{crashes}");
+    assert_eq!(project.notes("it", "crash").len(), 2, "{crashes}");
     assert!(project.read("store/latest/it/n1/etcd.log").contains("stopped in good order"));
 }
 

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use rustix::process::Signal;
 
-use crate::harness::{Project, Ran, eventually, is_root};
+use crate::harness::{CHAOS, Project, Ran, eventually, is_root};
 
 const CUT: &str = "db: etcd
 timeout: 1s
@@ -24,7 +24,10 @@ fn descendants(pid: &str) -> Vec<String> {
 
 #[test]
 fn nothing_outlives_a_sigkill_and_the_history_can_be_checked() {
-    let project = Project::new(CUT);
+    // A process that waits for a frozen disk outlives SIGKILL.
+    let stall =
+        "script: [{at: 0s, for: 20s, nemesis: {slow-disk: {targets: all, delay: 1h}}}]\ndisk-size: 400MiB";
+    let project = Project::new(&format!("{CUT}\n{}", if is_root() { stall } else { "" }));
     let links = || fs::read_to_string("/proc/net/dev").unwrap().lines().count();
     let links_before = links();
     let mut run = project.spawn(&["run", "tests.yaml", "--lab", "--time", "20s"]);
@@ -74,6 +77,27 @@ fn a_node_can_change_neither_the_files_nor_the_clock_of_this_machine() {
     let capabilities = project.on("n1", "sed -n 's/^CapBnd:\\s*//p' /proc/self/status");
     const CAP_SYS_TIME: u64 = 1 << 25;
     assert_eq!(u64::from_str_radix(capabilities.trim(), 16).unwrap() & CAP_SYS_TIME, 0);
+}
+
+#[test]
+fn a_node_sees_the_controllers_programs_and_folder() {
+    let (project, installation) = (Project::new(""), Project::new(""));
+    project.write("input", "of the tests\n");
+    installation.write("share/version", "12\n");
+    installation.write("my bin/postgres", "#!/bin/sh\ncat \"${0%/*}/../share/version\"\n");
+    Ran::of(installation.command("sh").args(["-ec", "chmod 755 */postgres; chmod 700 ."])).exits(0);
+    let look = format!(
+        "{}
+         cat {}; ! touch {1} 2>/dev/null || echo written
+         as_nobody \"$(find_program postgres '/usr/lib/postgresql/*/bin')\"
+         find_program pg_basebackup '/usr/lib/postgresql/*/bin' | cut -d / -f 1-4",
+        include_str!("../../src/os/shell/base.sh"),
+        project.path("input").display()
+    );
+    let path = format!("/usr/bin:{}:/bin", installation.path("my bin").display());
+    let login = ["lab", "--nodes", "1", "ssh", "-F", "/run/lock/ssh_config", "n1", &look];
+    let ran = Ran::of(project.command(CHAOS).args(login).env("PATH", path)).exits(0);
+    assert_eq!(ran.output, "of the tests\n12\n/usr/lib/postgresql\n");
 }
 
 #[test]

@@ -34,6 +34,7 @@ fn wait_until_the_nodes_heal_themselves(project: &Project) {
 fn in_trouble(lease: &str) -> (Project, Vec<String>, Running) {
     let mut faults = vec!["{pause: {targets: [n1]}}", "{bandwidth: {targets: all}}", "packet-loss"];
     faults.extend(is_root().then_some("{disk-full: {targets: [n1]}}"));
+    faults.extend(is_root().then_some("{slow-disk: {targets: [n1], delay: 1h}}"));
     faults.push("{partition: {targets: all}}");
     let test = script("etcd", "2h", faults.into_iter().map(|fault| ("1h", fault)));
     let project = lab(3, &format!("lease: {lease}\n{test}"));
@@ -48,7 +49,7 @@ fn in_trouble(lease: &str) -> (Project, Vec<String>, Running) {
 fn assert_in_trouble(project: &Project) {
     let faults = faults_on(project, "n1");
     assert!(["DROP", "htb", "stopped"].iter().all(|trace| faults.contains(trace)), "{faults}");
-    assert_eq!(faults.contains("filler"), is_root());
+    assert_eq!([faults.contains("filler"), faults.contains("stall")], [is_root(); 2]);
 }
 
 #[test]
@@ -90,11 +91,39 @@ fn two_runs_cannot_share_a_node() {
     assert_eq!(strangers(&project), planted);
 }
 
+#[test]
+fn an_undo_that_fails_is_tried_until_it_works() {
+    let test = script("etcd", "2h", [("1h", "{partition: {targets: [n1]}}")]);
+    let project = lab(2, &format!("lease: 4s\n{test}"));
+    let busy = "#!/bin/sh\n[ ! -e /tmp/busy ] || { echo >>/tmp/tries; exit 4; }\nexec /usr/sbin/iptables-restore \"$@\"";
+    project.on(
+        "n1",
+        &format!("mkdir -p /opt/chaos/bin; cd /opt/chaos/bin; echo '{busy}' >iptables-restore; chmod +x *"),
+    );
+    let keeps_trying = |times: usize| {
+        project.on("n1", ": >/tmp/tries");
+        eventually("more tries", || project.on("n1", "cat /tmp/tries").len() >= times);
+        assert!(faults_on(&project, "n1").contains("DROP"));
+    };
+
+    let mut run = project.spawn(&["run", "tests.yaml", "-v"]);
+    run.wait_until_it_says("links are cut");
+    project.on("n1", "touch /tmp/busy");
+    run.signal(Signal::KILL);
+    keeps_trying(4);
+
+    // It gets the node, fails in its turn, and leaves the watchdog at work.
+    project.chaos(&["heal", "tests.yaml"]).exits(255).says("/opt/chaos/undo/1 failed");
+    keeps_trying(2);
+    project.on("n1", "rm /tmp/busy");
+    eventually("n1 to be clean", || project.leftovers("n1").is_empty());
+}
+
 /// `CHAOS_KILLS` sets the number of rounds, and `CHAOS_KILL_SEED` the first round's seed.
 #[test]
 fn after_sigkill_at_any_moment_the_next_run_works() {
     let number = |name, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let disk_faults = if is_root() { ", power-loss, disk-full" } else { "" };
+    let disk_faults = if is_root() { ", power-loss, disk-full, slow-disk" } else { "" };
     let tests = format!(
         "db: etcd
 tests:

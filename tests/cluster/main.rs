@@ -3,6 +3,7 @@
 #![cfg(all(feature = "cluster", target_os = "linux"))]
 
 mod commands;
+mod corruption;
 mod crashes;
 mod custom;
 mod etcd;
@@ -13,6 +14,7 @@ mod lab;
 mod lease;
 mod mishaps;
 mod plans;
+mod proofs;
 mod shrink;
 mod sql;
 mod ssh;

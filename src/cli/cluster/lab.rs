@@ -36,7 +36,7 @@ pub fn main(args: Args) -> Result<Exit> {
     let (program, arguments) = args.command.split_first().unwrap_or((&shell, &[]));
     tokio::runtime::Runtime::new()?.block_on(async {
         let mut nodes = Lab::default();
-        nodes.endpoints(args.nodes.into()).await?;
+        nodes.endpoints(args.nodes.into(), ".".as_ref()).await?;
         // Ctrl-C is for the command, which may need the nodes to clean up.
         let _heard = signal(SignalKind::interrupt())?;
         let mut command = tokio::process::Command::new(program);

@@ -102,6 +102,13 @@ condition() {
   fi
 }
 
+# check_frozen NAME...: fails if one has been resumed. A process that waits for the disk is not running either.
+check_frozen() {
+  for name; do
+    ! alive "$name" || ! family "$leader" | grep -qv ' [TtD] ' || fail "$name is running"
+  done
+}
+
 # lingers PID: its files stay open until its last thread has gone.
 lingers() {
   identify "$1" && return
@@ -159,10 +166,10 @@ kill_all_daemons() {
   kill_daemons "$@"
 }
 
-# poll_daemon NAME [PORT]: prints up, starting or exited:STATUS, and its name.
+# poll_daemon NAME [PORT]: prints up, starting or exited:STATUS:LOG-SIZE, and its name.
 poll_daemon() {
   if ! alive "$1"; then
-    echo "exited:$(cat "$ROOT/run/$1.exit" 2>/dev/null) $1"
+    echo "exited:$(cat "$ROOT/run/$1.exit" 2>/dev/null):$(stat -Lc %s "$ROOT/log/$1.log" 2>/dev/null) $1"
   elif [ -z "${2-}" ] || listening "$2"; then
     echo "up $1"
   else

@@ -27,7 +27,9 @@ make_disk() {
   rmdir "$ROOT/data/lost+found"
 }
 
+# mount_disk: an undo may come late, when the disk has been wiped.
 mount_disk() {
+  [ -e "$ROOT/disk.img" ] || return 0
   mountpoint -q "$ROOT/data" || mount -o loop,noinit_itable "$ROOT/disk.img" "$ROOT/data"
 }
 
@@ -37,8 +39,12 @@ drop_disk() {
   rm "$ROOT/disk.img"
 }
 
+has_own_disk() {
+  [ -e "$ROOT/disk.img" ] && mountpoint -q "$ROOT/data"
+}
+
 on_own_disk() {
-  { [ -e "$ROOT/disk.img" ] && mountpoint -q "$ROOT/data"; } || fail "the data is not on a disk of its own"
+  has_own_disk || fail "the data is not on a disk of its own"
 }
 
 # patiently COMMAND...: tries it for ten seconds.
@@ -76,48 +82,83 @@ cut_power() {
   rm -f "$canary"
 }
 
+FILLER=$ROOT/data/.filler
+
 # fill_disk ID
 fill_disk() {
   on_own_disk
-  filler=$ROOT/data/.filler
-  on_undo "$1" "rm -f $ROOT/run/fault-$1.full; [ -n \"\$(in_force full)\" ] || { rm -f $filler; sync $ROOT/data; }"
+  on_undo "$1" "rm -f $ROOT/run/fault-$1.full; free_disk"
   echo full >"$ROOT/run/fault-$1.full"
   # Twice, because syncing frees what was reserved. Synced, it also outlasts a power loss.
   for _ in 1 2; do
     free=$(df -PB1 "$ROOT/data" | awk 'NR == 2 { print $4 }')
-    fallocate -o "$(stat -c %s "$filler" 2>/dev/null || echo 0)" -l "$free" "$filler" 2>/dev/null || :
-    refusal=$({ cat /dev/zero >>"$filler"; } 2>&1) || :
-    sync "$filler" 2>/dev/null || :
+    fallocate -o "$(stat -c %s "$FILLER" 2>/dev/null || echo 0)" -l "$free" "$FILLER" 2>/dev/null || :
+    refusal=$({ cat /dev/zero >>"$FILLER"; } 2>&1) || :
+    sync "$FILLER" 2>/dev/null || :
   done
+  stat -c %s "$FILLER" >"$ROOT/run/fault-$1.full" 2>/dev/null || echo 0 >"$ROOT/run/fault-$1.full"
   case $refusal in *'No space'*) echo "a write fails for lack of space" >"$ROOT/run/fault-$1.proof" ;; esac
 }
 
-DAMAGE='chaos wrote this'
+# check_full ID: a database may make room by removing its own files, so only the filler is looked at.
+check_full() {
+  [ "$(stat -c %s "$FILLER" 2>/dev/null || echo 0)" -ge "$(cat "$ROOT/run/fault-$1.full")" ] ||
+    fail "the file that filled the disk has been cut or removed"
+}
 
-# corrupt ID PATTERN RANDOM RANDOM: overwrites 16 bytes near the start of a file, and says where.
-corrupt() {
+# free_disk: unless another fault keeps it full.
+free_disk() {
+  [ -z "$(in_force full)" ] && [ -e "$FILLER" ] || return 0
+  rm "$FILLER"
+  sync "$ROOT/data"
+}
+
+# slow_disk ID TENTHS-OF-A-SECOND
+slow_disk() {
+  on_own_disk
+  on_undo "$1" "rm -f $ROOT/run/fault-$1.slow; restall"
+  echo "$2" >"$ROOT/run/fault-$1.slow"
+  restall
+}
+
+# restall: starts the helper anew, with the longest delay in force.
+restall() {
+  kill_daemons .stall
+  tenths=$(in_force slow | sort -n | tail -n 1)
+  [ -z "$tenths" ] || start_daemon .stall "stall_disk $tenths"
+}
+
+# stall_disk TENTHS-OF-A-SECOND: keeps the file system frozen for that long, lets the waiting writes
+# through, and begins again. Taking the lock thaws it, so it looks ten times a second.
+stall_disk() {
+  while :; do
+    left=$1
+    while [ $((left -= 1)) -ge 0 ]; do
+      [ -e "$ROOT/run/frozen" ] || (freeze_disk)
+      sleep 0.1
+    done
+    (lock)
+    sleep 0.02
+  done
+}
+
+# freeze_disk: on a plain folder, fsfreeze would stop the node's own file system.
+freeze_disk() {
   lock
-  file=$(find "$ROOT/data" -type f -size +15c ! -name '.*' \( -path "$ROOT/data/$2" -o -name "$2" \) | sort |
-    awk -v pick="$3" '{ files[NR] = $0 } END { if (NR) print files[pick % NR + 1] }')
-  [ -n "$file" ] || fail "no file in the data matches $2"
-  size=$(stat -c %s "$file")
-  # Logs are often preallocated, and empty further on.
-  block=$(($4 % (size < 65536 ? size / 16 : 4096)))
-  saved=$ROOT/run/fault-$1
-  echo "$file" >"$saved.file"
-  dd if="$file" of="$saved.bytes" bs=16 skip="$block" count=1 status=none
-  on_undo "$1" "mend $1 $block"
-  printf %s "$DAMAGE" | dd of="$file" bs=16 seek="$block" conv=notrunc,fsync status=none
-  ! damaged "$file" "$block" || echo "16 bytes at $((block * 16)) of ${file#"$ROOT/data/"}" >"$saved.proof"
+  has_own_disk && touch "$ROOT/run/frozen" && fsfreeze -f "$ROOT/data"
 }
 
-# damaged FILE BLOCK
-damaged() {
-  dd if="$1" bs=16 skip="$2" count=1 status=none 2>/dev/null | grep -qaF "$DAMAGE"
+thaw_disk() {
+  [ -e "$ROOT/run/frozen" ] || return 0
+  ! has_own_disk || fsfreeze -u "$ROOT/data" 2>/dev/null || :
+  rm "$ROOT/run/frozen"
 }
 
-# mend ID BLOCK: only if the database has not written there since.
-mend() {
-  file=$(cat "$ROOT/run/fault-$1.file")
-  ! damaged "$file" "$2" || dd if="$ROOT/run/fault-$1.bytes" of="$file" bs=16 seek="$2" conv=notrunc,fsync status=none
+# check_stalled: fails unless a write, begun now, is kept waiting. This one needs no room on the disk.
+check_stalled() {
+  touch -c "$ROOT/data" >/dev/null 2>&1 &
+  for _ in 1 2; do
+    sleep 0.03
+    grep -qs '^State:.D' "/proc/$!/status" || fail "a write did not have to wait"
+  done
 }

@@ -29,12 +29,16 @@ shape() {
   on_undo "$id" "rm -f $ROOT/run/fault-$id.$kind; reshape $*"
   echo "$arguments" >"$ROOT/run/fault-$id.$kind"
   reshape "$@"
+  # What happened to the queues before it began is no concern of this fault.
+  rm -f "$ROOT/run/fault-$id.spoiled"
 }
 
 # reshape SSH-PORT PEER...: builds the queues anew, with the lowest rate and the newest netem in force.
 reshape() {
   port=$1
   shift
+  # Building them anew would hide a change from the faults that have suffered it.
+  notice_changed_queues "$@"
   rate=$(in_force rate | sort -n | head -n 1)
   netem=$(in_force netem | tail -n 1)
   for device in $(devices_to "$@"); do
@@ -58,6 +62,29 @@ reshape() {
       done
     } | tc -batch -
   done
+  if [ -n "$rate$netem" ]; then queues "$@" >"$ROOT/run/queues"; else rm -f "$ROOT/run/queues"; fi
+}
+
+# queues PEER...: prints how the traffic to them is shaped, without the numbers that change by themselves.
+queues() {
+  for device in $(devices_to "$@"); do
+    printf '%s\n' "qdisc show dev $device" "class show dev $device" "filter show dev $device parent c4a0:"
+  done | tc -force -batch - 2>&1 | grep c4a0 | sed -E 's/ (refcnt|direct_packets_stat) [0-9]+//g'
+}
+
+# notice_changed_queues PEER...
+notice_changed_queues() {
+  [ -e "$ROOT/run/queues" ] && [ "$(queues "$@")" != "$(cat "$ROOT/run/queues")" ] || return 0
+  for shaping in rate netem; do spoil $shaping "its queueing discipline has been changed or removed"; done
+}
+
+# check_queues ID PEER...: fails unless the queues have stayed as they were built.
+check_queues() {
+  lock
+  id=$1
+  shift
+  notice_changed_queues "$@"
+  check_unspoiled "$id"
 }
 
 # shaped PEER: sends it a little, and prints how many packets the shaped class has taken.

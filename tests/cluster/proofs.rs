@@ -1,0 +1,58 @@
+//! A fault's proof covers the traffic that the database uses, and the fault's whole length.
+
+use crate::faults::{lab, proofs, script};
+use crate::harness::{Project, eventually};
+
+/// Runs etcd in a namespace inside the node, and publishes its ports as Docker does.
+fn start_in_container(project: &Project, number: usize) {
+    let (node, address) = (format!("n{number}"), format!("10.77.0.{}", 10 + number));
+    let script = format!(
+        "setsid -f unshare -n sh -c 'echo $$ >/tmp/container; exec sleep 1h' </dev/null >/dev/null 2>&1
+         until [ -s /tmp/container ]; do sleep 0.05; done; inside=\"nsenter -n -t $(cat /tmp/container)\"
+         ip link add docker0 type veth peer name eth0 netns $(cat /tmp/container)
+         ip address add 172.17.0.1/24 dev docker0; ip link set docker0 up
+         $inside sh -ec 'ip link set lo up; ip link set eth0 up; ip address add 172.17.0.2/24 dev eth0
+                         ip route add default via 172.17.0.1'
+         unshare -m sh -ec 'umount -n /proc/sys; echo 1 >/proc/sys/net/ipv4/ip_forward'
+         iptables -t nat -A PREROUTING -i eth0 -p tcp --dport 2379 -j DNAT --to-destination 172.17.0.2
+         iptables -t nat -A PREROUTING -i eth0 -p tcp --dport 7380 -j DNAT --to-destination 172.17.0.2:2380
+         iptables -t nat -A POSTROUTING -o eth0 -s 172.17.0.0/24 -j MASQUERADE
+         iptables -A FORWARD -j ACCEPT
+         setsid -f $inside etcd --name {node} --data-dir /tmp/etcd --listen-client-urls http://0.0.0.0:2379 \
+           --advertise-client-urls http://{address}:2379 --listen-peer-urls http://0.0.0.0:2380 \
+           --initial-advertise-peer-urls http://{address}:7380 \
+           --initial-cluster n1=http://10.77.0.11:7380,n2=http://10.77.0.12:7380 </dev/null >/dev/null 2>&1"
+    );
+    project.on(&node, &script);
+}
+
+#[test]
+fn servers_behind_dnat_are_cut_off_and_the_proof_tries_their_ports() {
+    let faults = [("1500ms", "{partition: {targets: [n1]}}")];
+    let project = lab(2, &script("{attach: {client: etcd}}", "4s", faults));
+    (1..=2).for_each(|number| start_in_container(&project, number));
+    for (node, peer) in [("n1", "n2"), ("n2", "n1")] {
+        let ask =
+            format!(r#"exec 3<>/dev/tcp/{peer}/2379; printf "GET /health HTTP/1.0\r\n\r\n" >&3; cat <&3"#);
+        let health = format!("bash -ec '{ask}' || :");
+        eventually("a quorum", || project.on(node, &health).contains(r#""health":"true""#));
+    }
+    project.chaos(&["run", "tests.yaml"]).exits(0);
+    assert_eq!(proofs(&project), ["1 links are cut, and all others work"]);
+    // Without a quorum, nothing that begins during the cut can succeed until its end.
+    let history = project.history("it");
+    let cut = history.iter().skip_while(|record| record["f"] != "verify");
+    let cut: Vec<_> = cut.take_while(|record| record["f"] != "heal").collect();
+    let time = |record: &serde_json::Value| record["time"].as_u64().unwrap();
+    let middle = time(cut[0]) + 300_000_000..time(cut[0]) + 600_000_000;
+    assert!(!cut.iter().any(|record| record["type"] == "ok" && middle.contains(&time(record))), "{cut:#?}");
+    assert_eq!(project.on("n1", "iptables -S | grep -v ^-P"), "-A FORWARD -j ACCEPT\n");
+
+    // Now the peers' port alone escapes the rules, and only the nodes know of that port.
+    let leak = r#"sed "s/^COMMIT/-I FORWARD -p tcp -m multiport --ports 2380,7380 -j ACCEPT\nCOMMIT/""#;
+    for node in ["n1", "n2"] {
+        let stand_in = format!("printf '%s\\n' '#!/bin/sh' '{leak} | /usr/sbin/iptables-restore \"$@\"'");
+        project.on(node, &format!("cd /opt/chaos/bin; {stand_in} >iptables-restore; chmod +x *"));
+    }
+    project.chaos(&["run", "tests.yaml"]).exits(2).says("n1 still reaches n2 at 10.77.0.12, port 7380");
+}
