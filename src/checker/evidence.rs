@@ -211,6 +211,6 @@ fn keys(op: Op<'_>, independent: bool) -> Vec<Value<'_>> {
 fn only_reads(op: Op) -> bool {
     match steps(op) {
         Some(mut steps) => steps.all(|(f, _)| f == Some("r")),
-        None => matches!(op.f(), "read" | "get" | "poll"),
+        None => matches!(op.f(), "read" | "get" | "poll" | "watch"),
     }
 }

@@ -12,6 +12,7 @@ mod linear;
 mod models;
 mod outcome;
 mod settings;
+mod stream;
 mod tally;
 mod witness;
 

@@ -2,7 +2,9 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::{Budget, Exhausted, Judgement, Model, Settings, admission, doubts, isolation, linear, tally};
+use super::{
+    Budget, Exhausted, Judgement, Model, Settings, admission, doubts, isolation, linear, stream, tally,
+};
 use crate::history::{Error, History};
 
 /// A way to judge a history.
@@ -28,6 +30,7 @@ impl Default for Models {
         linear::register(&mut models);
         tally::register(&mut models);
         isolation::register(&mut models);
+        stream::register(&mut models);
         models
     }
 }

@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Consistency;
+use crate::history::Error;
 
 /// How a history is to be judged. A stored test keeps its own, so that it can be checked again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,5 +28,15 @@ impl Settings {
     /// The defaults of the named model.
     pub fn new(model: &str) -> Self {
         Self { model: model.to_owned(), ..Self::default() }
+    }
+
+    /// For a model that has no transactions.
+    pub(super) fn refuse_isolation_level(&self) -> Result<(), Error> {
+        self.consistency.filter(|level| level.is_isolation_level()).map_or(Ok(()), |level| {
+            Err(Error::Settings(format!(
+                "{level} is a level for transactions; {} takes --consistency eventual or linearizable",
+                self.model
+            )))
+        })
     }
 }

@@ -43,11 +43,12 @@ pub struct Args {
 // How to judge a history. Each option overrides what a stored test says.
 #[derive(clap::Args)]
 pub(super) struct ModelOptions {
-    /// cas-register, kv, mutex, bank, bank-total, set, counter, list-append or rw-register
+    /// cas-register, kv, mutex, bank, bank-total, set, counter, list-append, rw-register, queue, log, watch
+    /// or lock
     #[arg(long, value_name = "MODEL")]
     model: Option<String>,
     /// The isolation level of transactions [default: strict-serializable]; or eventual or linearizable, for a
-    /// set [default: eventual] or a counter [default: linearizable]
+    /// set [default: eventual] or a counter, queue, log or lock [default: linearizable]
     #[arg(long, value_name = "LEVEL")]
     consistency: Option<Consistency>,
     /// The state before the first operation

@@ -86,6 +86,11 @@ impl<'h> Value<'h> {
         matches!(self.tag(), LIST | SET).then(|| self.content())
     }
 
+    /// Whether it is an EDN set, whose items have no order.
+    pub(crate) fn is_set(self) -> bool {
+        self.tag() == SET
+    }
+
     /// The items of a list of exactly `N`.
     #[inline]
     pub fn tuple<const N: usize>(self) -> Option<[Self; N]> {

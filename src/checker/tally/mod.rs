@@ -7,6 +7,7 @@ mod set;
 use super::{Budget, Checker, Judgement, Models, Settings, keys};
 use crate::history::{Error, History, Value};
 use object::TallyOps;
+pub(super) use object::{NEVER, acknowledged, describe, sentence};
 
 pub(super) fn register(models: &mut Models) {
     models.add(
@@ -31,12 +32,7 @@ const BYTES_PER_OP: u64 = 200;
 
 impl Checker for TallyChecker {
     fn check(&self, history: &History, settings: &Settings, budget: &Budget) -> Result<Judgement, Error> {
-        if let Some(level) = settings.consistency.filter(|level| level.is_isolation_level()) {
-            return Err(Error::Settings(format!(
-                "{level} is a level for transactions; {} takes --consistency eventual or linearizable",
-                settings.model
-            )));
-        }
+        settings.refuse_isolation_level()?;
         let mut buffer = Vec::new();
         let initial =
             settings.initial.as_ref().map_or(Value::NULL, |json| Value::from_json(json, &mut buffer));
