@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::mistake::{Flaw, Place};
 use super::resolve::nemesis_places;
 use crate::checker::Verdict;
 use crate::nemesis::{Nemesis, Targets};
 use crate::options::Span;
-use crate::plan::{Nodes, Plan};
+use crate::plan::{Nodes, Plan, ScriptStep};
 use crate::runner::{Test, fits_nodes};
 use crate::workload;
 
@@ -46,9 +46,9 @@ pub fn validate(test: &Test) -> Result<(), Flaw> {
         check_nemesis(&*nemesis.it, test)
             .map_err(|error| Flaw::new(place, format!("{}: {error:#}", nemesis.name)))?;
     }
-    if let Some(late) = plan.script.iter().position(|step| step.at.0 + step.length.0 > plan.time.0) {
-        let message = format!("this step ends after the test's `time` of {}; make that longer", plan.time);
-        return Err(Flaw::new(Place::of("script").item(late), message));
+    for (position, step) in plan.script.iter().enumerate() {
+        check_step(step, test)
+            .map_err(|error| Flaw::new(Place::of("script").item(position), format!("{error:#}")))?;
     }
     Ok(())
 }
@@ -104,6 +104,29 @@ fn check_fault_count(plan: &Plan) -> Result<()> {
         rounds * plan.nemesis.0.len() as f64 <= 1e6,
         "this is past the limit of a million faults; raise `interval`"
     );
+    Ok(())
+}
+
+fn check_step(step: &ScriptStep, test: &Test) -> Result<()> {
+    let time = test.plan.time;
+    ensure!(
+        step.at.is_some() != step.on.is_some(),
+        "a step needs one of `at: TIME` and `on: {{log: REGEX}}`, and not both"
+    );
+    ensure!(
+        step.at.map(|at| at.0).unwrap_or_default() + step.length.0 <= time.0,
+        "this step ends after the test's `time` of {time}; make that longer"
+    );
+    if let Some(trigger) = &step.on {
+        ensure!(
+            test.owns_db(),
+            "`on` reads the logs of servers that chaos has started, and {} has none",
+            test.db.name
+        );
+        trigger.pattern().context(
+            "`log` is not a regular expression; write \\ before each of ([.*+? that stands for itself",
+        )?;
+    }
     Ok(())
 }
 

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures::future::select_all;
-use regex::Regex;
+use futures::{Stream, stream};
 use tokio::io::{AsyncBufReadExt, BufReader, DuplexStream};
 
 use super::node::DEADLINE;
@@ -78,14 +77,12 @@ impl Logs {
         on_each(nodes, follow).await.map(Self)
     }
 
-    /// Waits for the next line that matches, and says which node wrote it. It is safe to cancel.
-    pub(crate) async fn first_match(&mut self, pattern: &Regex) -> Result<(Node, String)> {
-        let search = async |feed: &mut LogFeed| loop {
+    /// Each line as it comes, with the node that wrote it.
+    pub(crate) fn lines(self) -> impl Stream<Item = Result<(Node, String)>> {
+        let next = async |mut feed: LogFeed| {
             let (_, line) = feed.next().await?;
-            if pattern.is_match(&line) {
-                return Ok((feed.node.clone(), line));
-            }
+            Ok(Some(((feed.node.clone(), line), feed)))
         };
-        select_all(self.0.iter_mut().map(|feed| Box::pin(search(feed)))).await.0
+        stream::select_all(self.0.into_iter().map(|feed| Box::pin(stream::try_unfold(feed, next))))
     }
 }

@@ -24,7 +24,6 @@ pub(crate) use daemon::{Death, ServerState};
 pub use fetch::{is_url, public_url};
 pub use install::Package;
 pub use lease::Lease;
-#[allow(unused_imports)]
 pub(crate) use logs::Logs;
 #[allow(unused_imports)]
 pub(crate) use node::CommandFailed;

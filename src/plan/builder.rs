@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::nodes::HostOrName;
-use super::{NemesisChoice, Nodes, Plan, ScriptStep};
+use super::{NemesisChoice, Nodes, Plan, ScriptStep, Trigger};
 use crate::checker::{Crashes, Verdict};
 use crate::options::{Count, Span, Text};
 use crate::ssh::Host;
@@ -50,7 +50,20 @@ impl Plan {
     /// Adds a step to the script: `fault` strikes `at` this time, and lasts for `length`.
     pub fn step(mut self, at: Duration, length: Duration, fault: impl Into<Value>) -> Self {
         let nemesis = NemesisChoice(fault.into());
-        self.script.push(ScriptStep { at: Span(at), length: Span(length), nemesis, seed: None });
+        self.script.push(ScriptStep {
+            at: Some(Span(at)),
+            on: None,
+            length: Span(length),
+            nemesis,
+            seed: None,
+        });
+        self
+    }
+
+    /// Adds a step to the script: `fault` strikes the first node to log a line that matches `pattern`.
+    pub fn step_on_log(mut self, pattern: &str, length: Duration, fault: impl Into<Value>) -> Self {
+        let (on, nemesis) = (Some(Trigger { log: Text(pattern.to_owned()) }), NemesisChoice(fault.into()));
+        self.script.push(ScriptStep { at: None, on, length: Span(length), nemesis, seed: None });
         self
     }
 

@@ -3,6 +3,7 @@
 mod builder;
 mod nodes;
 mod schedule;
+mod script;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use serde_json::Value;
 
 pub(crate) use nodes::Nodes;
 pub(crate) use schedule::Step;
+pub(crate) use script::{NemesisChoice, ScriptStep, Trigger};
 
 use crate::checker::{Crashes, Verdict};
 use crate::options::{Count, List, Size, Span, Text};
@@ -46,7 +48,7 @@ pub struct Plan {
     pub(crate) interval: Span,
     /// Give each nemesis a schedule of its own, so that their faults overlap.
     pub(crate) overlap: bool,
-    /// Faults at fixed times, beside the random ones.
+    /// Faults at fixed times or when a log line appears, beside the random ones.
     pub(crate) script: Vec<ScriptStep>,
     /// How long the clients run.
     pub(crate) time: Span,
@@ -119,23 +121,4 @@ impl Default for Plan {
             matrix: Default::default(),
         }
     }
-}
-
-/// A nemesis's name, or a map from its name to its options.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(inline, extend("$ref" = "#/$defs/nemesis"))]
-pub struct NemesisChoice(pub Value);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ScriptStep {
-    /// When the fault begins, from the start of the workload.
-    pub at: Span,
-    /// How long it lasts.
-    #[serde(rename = "for")]
-    pub length: Span,
-    pub nemesis: NemesisChoice,
-    /// Decides whatever its options leave open. Default: drawn from the test's seed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub seed: Option<Seed>,
 }

@@ -4,13 +4,16 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::{NemesisChoice, Plan, ScriptStep};
+use super::{NemesisChoice, Plan, ScriptStep, Trigger};
 use crate::options::{Count, List, Span};
 
 /// One fault in a test.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {
-    pub at: Duration,
+    /// Its number in the history.
+    pub id: u32,
+    /// `None` if it waits for a line in a log.
+    pub at: Option<Duration>,
     pub length: Duration,
     /// Its position among the test's nemeses.
     pub nemesis: usize,
@@ -21,30 +24,36 @@ pub struct Step {
 }
 
 impl Plan {
-    /// The random and the scripted faults, by their starts. Fault `id` of the history is step `id - 1`.
+    /// The random and the scripted faults by their starts, and then those that wait for a line in a log.
     pub(crate) fn schedule(&self, seed: u64) -> Vec<Step> {
         let Self { nemesis, time, interval, overlap, script, .. } = self;
         let mut steps = random_schedule(nemesis.0.len(), time.0, interval.0, *overlap, seed);
         let mut rng = Rng::with_seed(!seed);
         for (nemesis, step) in (nemesis.0.len()..).zip(script) {
             let seed = step.seed.map_or(rng.u32(..).into(), |seed| seed.0 as u64);
-            steps.push(Step {
-                at: step.at.0,
-                length: step.length.0,
-                nemesis,
-                seed,
-                waits_for_recovery: false,
-            });
+            let (at, length) = (step.at.map(|at| at.0), step.length.0);
+            steps.push(Step { id: 0, at, length, nemesis, seed, waits_for_recovery: false });
         }
-        steps.sort_by_key(|step| step.at);
-        steps
+        steps.sort_by_key(|step| step.at.unwrap_or(Duration::MAX));
+        (1..).zip(steps).map(|(id, step)| Step { id, ..step }).collect()
+    }
+
+    /// How `step` is written in the script, unless it was drawn.
+    pub(crate) fn scripted(&self, step: Step) -> Option<&ScriptStep> {
+        self.script.get(step.nemesis.checked_sub(self.nemesis.0.len())?)
+    }
+
+    /// What `step` waits for, if not for its time.
+    pub(crate) fn trigger(&self, step: Step) -> Option<&Trigger> {
+        self.scripted(step)?.on.as_ref()
     }
 
     /// The same test with every fault that `seed` draws written out as a step of its script.
     pub fn spelled_out(&self, seed: u64) -> Self {
         let choices: Vec<_> = self.nemesis_choices().collect();
         let written = |step: Step| ScriptStep {
-            at: Span(step.at),
+            at: step.at.map(Span),
+            on: self.trigger(step).cloned(),
             length: Span(step.length),
             nemesis: NemesisChoice(choices[step.nemesis].clone()),
             seed: Some(Count(step.seed as usize)),
@@ -77,7 +86,8 @@ fn random_schedule(kinds: usize, time: Duration, interval: Duration, overlap: bo
             let nemesis = round.swap_remove(rng.usize(..round.len()));
             let seed = rng.u32(..).into();
             steps.push(Step {
-                at,
+                id: 0,
+                at: Some(at),
                 length: length.min(time - at),
                 nemesis,
                 seed,
@@ -103,7 +113,7 @@ mod tests {
     }
 
     fn overlaps(steps: &[Step]) -> bool {
-        steps.windows(2).any(|pair| pair[0].at + pair[0].length > pair[1].at)
+        steps.windows(2).any(|pair| pair[0].at.map(|at| at + pair[0].length) > pair[1].at)
     }
 
     #[test]
@@ -117,7 +127,7 @@ mod tests {
         for (seconds, seed) in (1..100).zip(0..) {
             let steps = schedule(seconds, false, seed);
             assert!((0..3).all(|nemesis| steps.iter().any(|step| step.nemesis == nemesis)), "{steps:?}");
-            assert!(steps.iter().all(|step| step.at + step.length <= Duration::from_secs(seconds)));
+            assert!(steps.iter().all(|step| step.at.unwrap() + step.length <= Duration::from_secs(seconds)));
             assert!(!overlaps(&steps));
         }
     }

@@ -4,21 +4,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::deployment::Deployed;
 use super::trial::{Trial, without_panic};
+use super::triggers::{self, LogLines, Triggered};
 use super::{Event, Named};
 use crate::history::Note;
 use crate::nemesis::{Deployment, Fault, Nemesis, Targets};
 use crate::os::Node;
 use crate::plan::Step;
+use crate::secrets;
 
 /// How long an undo is tried for, once no other fault can be in its way.
 const UNDO_PATIENCE: Duration = Duration::from_secs(30);
 /// How long past the test's `time` a fault that has had no turn waits for the database to recover.
 const OVERTIME: Duration = Duration::from_secs(30);
+/// So many bytes of the log line that has triggered a fault go into its record.
+const MAX_QUOTE: usize = 120;
 
 /// The faults of one trial. The trial keeps this outside the future that runs the schedule, so that
 /// whatever is in force when that is cancelled, fails or panics is still known, and can be undone.
@@ -31,6 +36,19 @@ pub struct Faults<'a> {
     struck: Vec<Struck<'a>>,
     /// When the last fault was healed, in the history's time and in the schedule's.
     healed: Option<(Duration, Duration)>,
+    /// For each of the test's nemeses, whether it has had a turn.
+    has_struck: Vec<bool>,
+}
+
+/// What the schedule does next.
+enum Turn {
+    Strike(Step),
+    /// Strike, because a line has appeared in a log.
+    React(Triggered),
+    /// Leave a random fault out, because slow recoveries have pushed it past the end.
+    Skip,
+    Heal,
+    End,
 }
 
 struct Struck<'a> {
@@ -47,42 +65,113 @@ struct Struck<'a> {
 impl<'a> Faults<'a> {
     pub fn new(trial: &'a Trial<'a>) -> Self {
         let deployment = Arc::new(Deployed::new(trial.test, trial.cluster));
-        Self { trial, deployment, zero: Instant::now(), struck: Vec::new(), healed: None }
+        let has_struck = vec![false; trial.test.nemeses.len()];
+        Self { trial, deployment, zero: Instant::now(), struck: Vec::new(), healed: None, has_struck }
     }
 
     /// Returns with every fault healed: at the end of the test's time, or soon after `stop`.
-    pub async fn run_schedule(&mut self, seed: u64, stop: &CancellationToken) -> Result<()> {
+    pub async fn run_schedule(
+        &mut self,
+        seed: u64,
+        logs: LogLines<'_>,
+        stop: &CancellationToken,
+    ) -> Result<()> {
         let Trial { test, recorder, .. } = self.trial;
+        let schedule = test.plan.schedule(seed);
+        let (timed, waiting) = schedule.iter().partition(|step| step.at.is_some());
+        let (sender, triggered) = mpsc::unbounded_channel();
+        tokio::select! {
+            done = self.take_turns(timed, triggered, stop) => done?,
+            Err(error) = triggers::listen(&test.plan, waiting, logs, sender) => return Err(error),
+        }
+        for (position, Named { name, .. }) in
+            test.nemeses.iter().enumerate().filter(|(it, _)| !self.has_struck[*it])
+        {
+            let step = schedule.iter().find(|step| step.nemesis == position);
+            recorder.doubt(match step.and_then(|step| test.plan.trigger(*step)) {
+                Some(trigger) => format!(
+                    "no server logged a line that matches `{}`, so `{name}` never struck",
+                    trigger.log.0
+                ),
+                None => format!("the clients finished before `{name}` struck"),
+            });
+        }
+        Ok(())
+    }
+
+    async fn take_turns(
+        &mut self,
+        timed: Vec<Step>,
+        mut triggered: mpsc::UnboundedReceiver<Triggered>,
+        stop: &CancellationToken,
+    ) -> Result<()> {
         self.zero = Instant::now();
-        let end = self.zero + test.plan.time.0;
-        let mut has_struck = vec![false; test.nemeses.len()];
-        for (id, step) in (1..).zip(test.plan.schedule(seed)) {
-            while self.in_force().any(|other| other.ends <= step.at) {
-                self.heal_next(stop).await?;
-            }
-            if step.waits_for_recovery {
-                let limit = if has_struck[step.nemesis] { end } else { end + OVERTIME };
-                stop.run_until_cancelled(self.wait_for_recovery(limit)).await;
-            }
-            let begins = self.zero + step.at;
-            if has_struck[step.nemesis] && begins + step.length / 2 > end {
-                continue;
-            }
-            if stop.run_until_cancelled(sleep_until(begins)).await.is_none() {
-                break;
-            }
-            has_struck[step.nemesis] = true;
-            if let Some(targets) = self.find_targets(step, stop).await? {
-                self.inject(id, step, targets).await;
+        let (end, mut timed) = (self.zero + self.trial.test.plan.time.0, timed.into_iter().peekable());
+        loop {
+            let turn = tokio::select! {
+                biased;
+                () = stop.cancelled() => Turn::End,
+                Some(triggered) = triggered.recv() => Turn::React(triggered),
+                turn = self.wait_for_turn(timed.peek().copied(), end) => turn,
+            };
+            match turn {
+                Turn::Heal => self.heal_next(stop).await?,
+                Turn::Skip => drop(timed.next()),
+                Turn::Strike(step) => {
+                    timed.next();
+                    self.strike(step, None, stop).await?;
+                }
+                Turn::React(Triggered { step, node, line }) => {
+                    self.strike(step, Some((node, line)), stop).await?
+                }
+                Turn::End => break,
             }
         }
         while self.in_force().next().is_some() {
             self.heal_next(stop).await?;
         }
-        stop.run_until_cancelled(self.wait_for_recovery(end)).await;
-        stop.run_until_cancelled(sleep_until(end)).await;
-        for (nemesis, _) in test.nemeses.iter().zip(has_struck).filter(|(_, has_struck)| !has_struck) {
-            recorder.doubt(format!("the clients finished before `{}` struck", nemesis.name));
+        Ok(())
+    }
+
+    /// Waits until the schedule has something to do. `next` is the timed step that is still to come first.
+    async fn wait_for_turn(&mut self, next: Option<Step>, end: Instant) -> Turn {
+        let next = next.and_then(|step| Some((step, step.at?)));
+        let first_to_end = self.in_force().min_by_key(|struck| struck.ends);
+        if let Some(struck) = first_to_end.filter(|struck| next.is_none_or(|(_, at)| struck.ends <= at)) {
+            sleep_until(struck.has_lasted).await;
+            return Turn::Heal;
+        }
+        let Some((step, at)) = next else {
+            self.wait_for_recovery(end).await;
+            sleep_until(end).await;
+            return Turn::End;
+        };
+        let has_struck = self.has_struck[step.nemesis];
+        if step.waits_for_recovery {
+            self.wait_for_recovery(if has_struck { end } else { end + OVERTIME }).await;
+        }
+        if has_struck && self.zero + at + step.length / 2 > end {
+            return Turn::Skip;
+        }
+        sleep_until(self.zero + at).await;
+        Turn::Strike(step)
+    }
+
+    /// `cause` is the log line that has triggered the step, if one has, and the node that wrote it.
+    async fn strike(
+        &mut self,
+        step: Step,
+        cause: Option<(Node, String)>,
+        stop: &CancellationToken,
+    ) -> Result<()> {
+        self.has_struck[step.nemesis] = true;
+        let is_aimed = self.trial.test.plan.scripted(step).is_some_and(|step| step.nemesis.has_targets());
+        let targets = match &cause {
+            Some((node, _)) if !is_aimed => Some(vec![node.clone()]),
+            _ => self.find_targets(step, stop).await?,
+        };
+        if let Some(targets) = targets {
+            self.inject(step, targets, cause).await;
         }
         Ok(())
     }
@@ -170,14 +259,20 @@ impl<'a> Faults<'a> {
         }
     }
 
-    async fn inject(&mut self, id: u32, step: Step, targets: Vec<Node>) {
+    async fn inject(&mut self, step: Step, targets: Vec<Node>, cause: Option<(Node, String)>) {
         let Trial { test, cluster, recorder, .. } = *self.trial;
-        let nemesis = &test.nemeses[step.nemesis];
+        let (id, nemesis) = (step.id, &test.nemeses[step.nemesis]);
         let fault = Fault::new(id, cluster.clone(), self.deployment.clone(), targets, step.seed);
-        let (nodes, detail) = (Node::names(&fault.targets), nemesis.it.describe(&fault));
+        let (nodes, mut detail) = (Node::names(&fault.targets), nemesis.it.describe(&fault));
+        if let Some((node, line)) = cause {
+            // Masked before it is cut, or the first half of a secret could stay.
+            let line = secrets::mask(&line);
+            detail +=
+                &format!(", as {} logged: {}", node.name(), &line[..line.floor_char_boundary(MAX_QUOTE)]);
+        }
         recorder.note(Note::Inject { id, fault: nemesis.name.clone(), nodes, detail });
 
-        let (position, ends) = (self.struck.len(), step.at + step.length);
+        let (position, ends) = (self.struck.len(), step.at.unwrap_or(self.zero.elapsed()) + step.length);
         self.struck.push(Struck { fault, nemesis, ends, has_lasted: Instant::now(), lingers: false });
         self.struck.iter_mut().for_each(|struck| struck.fault.overlaps |= position > 0);
         let invoked = within(self.trial, nemesis.it.invoke(&self.struck[position].fault)).await;

@@ -10,6 +10,7 @@ mod recorder;
 mod site;
 mod test;
 mod trial;
+mod triggers;
 mod watch;
 
 use std::collections::HashMap;

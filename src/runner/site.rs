@@ -2,10 +2,12 @@
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use futures::StreamExt;
 
 use super::Test;
+use super::triggers::LogLines;
 use super::watch::Watch;
-use crate::os::{CONF, Cluster, DATA, Lease, Node, on_each, sh};
+use crate::os::{CONF, Cluster, DATA, Lease, Logs, Node, on_each, sh};
 use crate::secrets;
 use crate::store::TestDir;
 
@@ -20,6 +22,9 @@ pub trait Site {
 
     /// Looks once whether every server has started.
     async fn have_started(&self) -> Result<()>;
+
+    /// Every line that the servers log from now on.
+    async fn follow_logs(&self) -> Result<LogLines<'_>>;
 
     /// Runs the scripts that this fault has left on the nodes.
     async fn undo(&self, fault: u32) -> Result<()>;
@@ -89,6 +94,10 @@ impl Site for LeasedNodes<'_> {
             Ok(())
         };
         on_each(self.cluster.nodes(), has_started).await.map(drop)
+    }
+
+    async fn follow_logs(&self) -> Result<LogLines<'_>> {
+        Ok(Logs::follow(self.cluster.nodes()).await?.lines().boxed_local())
     }
 
     async fn undo(&self, fault: u32) -> Result<()> {

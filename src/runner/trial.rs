@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt, stream};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -182,12 +182,14 @@ impl Trial<'_> {
         faults: &mut Faults<'_>,
         seed: u64,
     ) -> Result<Vec<Worker>> {
+        let has_triggers = self.test.plan.script.iter().any(|step| step.on.is_some());
+        let logs = if has_triggers { self.site.follow_logs().await? } else { stream::empty().boxed_local() };
         self.reached.set(Milestone::Workload);
         self.enter(Phase::Workload);
         let stop = CancellationToken::new();
         let requests = self.test.plan.ops_per_client.map_or(usize::MAX, |count| count.0);
         let clients = clients::run(workers, requests, &stop);
-        let faults = faults.run_schedule(seed, &stop);
+        let faults = faults.run_schedule(seed, logs, &stop);
         let (workers, ()) =
             tokio::try_join!(clients.inspect(|_| stop.cancel()), faults.inspect(|_| stop.cancel()))?;
         Ok(workers)

@@ -81,6 +81,53 @@ fn an_unexpected_verdict_fails_the_run_and_can_stop_it() {
 }
 
 #[test]
+fn tries_go_on_until_the_anomaly_shows_or_they_are_used_up() {
+    let project = Project::new(&format!("{QUICK}tests: [{{name: a, expect: invalid, tries: 2}}]"));
+    let ran = project.chaos(&["run", "tests.yaml", "--json", "--seed", "7"]).exits(1);
+    let seeds: Vec<_> = events(&ran, "test-started").iter().map(|event| event["seed"].clone()).collect();
+    assert_eq!(seeds, [7, 8]);
+    assert!(project.read("store/latest/a/result.json").contains("This was try 2 of at most 2."));
+
+    let stale = "nodes: {lab: 3}\ndb: {etcd: {reads: serializable}}\ntime: 6s\ntimeout: 300ms\nrate: 200
+tests: [{workload: register, expect: invalid, tries: 9, script: [{at: 1s, for: 5s, nemesis: {partition: {targets: follower}}}]}]";
+    project.write("tests.yaml", stale);
+    let ran = project.chaos(&["run", "tests.yaml", "--json"]).exits(0);
+    let verdicts = events(&ran, "test-finished");
+    assert_eq!(verdicts.iter().position(|event| event["verdict"] == "invalid"), Some(verdicts.len() - 1));
+}
+
+#[test]
+fn a_run_limits_its_check_as_chaos_check_does_and_shows_the_version() {
+    let project = Project::new(&format!("{QUICK}tests: [{{name: a}}]"));
+    project.chaos(&["run", "tests.yaml", "--memory", "1"]).exits(2).says("raise --memory").says("etcd 3.");
+    assert!(project.result("a")["database"].as_str().unwrap().starts_with("etcd 3."));
+    project.chaos(&["check", "store/latest", "--memory", "1"]).exits(2).says("raise --memory");
+    project.chaos(&["check", "store/latest"]).exits(0);
+}
+
+#[test]
+fn a_weak_pass_is_marked_in_the_table() {
+    let project = Project::new(&format!("{QUICK}tests: [{{name: a, workload: register, clients: 1}}]"));
+    project
+        .chaos(&["run", "tests.yaml"])
+        .exits(0)
+        .says("weak: No two operations overlapped; use more `clients`");
+}
+
+#[test]
+fn each_vagrant_folder_has_its_own_machines() {
+    let project = Project::new(
+        "nodes: {vagrant: .}\ndb: {attach: {client: etcd}}\nworkload: set
+tests: [{name: a, folder: one}, {name: b, folder: two}]",
+    );
+    project.write("bin/vagrant", "#!/bin/sh\nprintf 'Host %s\\n  HostName 127.0.0.1\\n' \"${PWD##*/}\"\n");
+    let run = "chmod +x bin/vagrant; mkdir one two; PATH=$PWD/bin:$PATH exec \"$0\" lab --nodes 1 \"$0\" run --json 2>errors";
+    let ran = Ran::of(project.command("sh").args(["-ec", run, CHAOS]));
+    let nodes: Vec<_> = events(&ran, "test-started").iter().map(|event| event["nodes"][0].clone()).collect();
+    assert_eq!(nodes, ["one", "two"], "{}", project.read("errors"));
+}
+
+#[test]
 fn names_and_paths_stay_text() {
     let name = "it's $(touch pwned) <b>`é` \"日本\" ..";
     let project = Project::new("");

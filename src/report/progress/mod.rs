@@ -261,3 +261,20 @@ fn tally(counts: Counts) -> String {
         style(counts.info).cyan()
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rate_counts_only_the_latest_successes() {
+        let mut progress = Progress { live: None, phase: Phase::Workload, ..Progress::new(Style::default()) };
+        let mut line_at = |elapsed, ok, fail| {
+            let event = Event::Progress { elapsed, total: 60.0, counts: Counts { ok, fail, info: 0 } };
+            progress.follow(&event);
+            progress.line(&event).unwrap()
+        };
+        assert!(line_at(5.0, 500, 0).ends_with(", 100 ok/s"));
+        assert!(line_at(10.0, 500, 9000).ends_with(", 0 ok/s"));
+    }
+}

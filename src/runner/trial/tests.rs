@@ -5,20 +5,25 @@ use std::sync::OnceLock;
 
 use async_trait::async_trait;
 use serde_json::json;
+use tokio::time::sleep_until;
 
 use super::*;
-use crate::checker::Verdict;
+use crate::checker::{Budget, Checker, Settings, Verdict};
 use crate::client::{Client, Failure};
 use crate::db::Db;
 use crate::nemesis::{Fault, Nemesis, Targets};
 use crate::os::{Node, Observer};
 use crate::plan::Plan;
 use crate::registry::Registry;
+use crate::runner::triggers::LogLines;
 use crate::runner::{Attempt, Named};
 use crate::ssh::{Endpoint, Host};
 use crate::workload::{Request, Response, Schema};
 
 const SECOND: Duration = Duration::from_secs(1);
+/// What the servers log: when, in milliseconds, on which node, and the line.
+const LOG: [(u64, usize, &str); 3] =
+    [(1500, 0, "n1 lost its lead"), (2500, 1, "n2 is elected"), (8500, 0, "n1 is elected")];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mishap {
@@ -45,6 +50,7 @@ struct State {
     mishaps: Vec<(usize, Mishap)>,
     /// What has been changed and not yet undone: a way to undo it, and the number of its fault.
     left: BTreeSet<(&'static str, u32)>,
+    nodes: Vec<Node>,
     counter: i64,
     /// How long the database is down after each healing.
     recovery: Duration,
@@ -92,6 +98,7 @@ impl Fake {
         let endpoint = |name| Endpoint::resolve(&Host::new(name), Some("/dev/null".as_ref())).unwrap();
         let endpoints = ENDPOINTS.get_or_init(|| ["n1", "n2"].map(endpoint).into());
         let cluster = &Cluster::without_login(endpoints.clone(), &(Arc::new(drop) as Observer));
+        self.state.lock().unwrap().nodes = cluster.nodes().to_vec();
 
         let folder = tempfile::tempdir().unwrap();
         let mut test = crate::config::resolve(plan, folder.path(), &Registry::default()).unwrap();
@@ -120,6 +127,16 @@ impl Site for Fake {
 
     async fn have_started(&self) -> Result<()> {
         self.step("have started").await
+    }
+
+    async fn follow_logs(&self) -> Result<LogLines<'_>> {
+        self.step("follow logs").await?;
+        let (nodes, start) = (self.state.lock().unwrap().nodes.clone(), Instant::now());
+        let line = move |(millis, node, line): (u64, usize, &'static str)| {
+            let node = nodes[node].clone();
+            sleep_until(start + Duration::from_millis(millis)).map(move |()| Ok((node, line.to_owned())))
+        };
+        Ok(stream::iter(LOG).then(line).chain(stream::pending()).boxed_local())
     }
 
     async fn undo(&self, fault: u32) -> Result<()> {
@@ -208,9 +225,10 @@ impl Nemesis for Fake {
     }
 }
 
-/// Two faults that overlap, and one alone.
+/// Two faults that overlap, one alone, and one that a log line triggers.
 fn plan() -> Plan {
     let plan = Plan::new("etcd", "counter").clients(2).rate(2).time(10 * SECOND);
+    let plan = plan.step_on_log("n1 is elected", SECOND, "partition");
     [(1, 3), (2, 1), (6, 2)]
         .into_iter()
         .fold(plan, |plan, (at, length)| plan.step(at * SECOND, length * SECOND, "partition"))
@@ -297,4 +315,53 @@ async fn an_error_in_set_up_is_said_once() {
     let (_, outcome) = run_with(vec![(set_up, Mishap::Error)]).await;
     assert_eq!(outcome.to_string().matches("set up failed").count(), 1, "{outcome}");
     assert_eq!(outcome.judgement(), &Judgement::unknown("The test could not be set up."));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_strikes_the_node_that_logs_its_line_at_once_whatever_else_is_in_force() {
+    let plan = Plan::new("etcd", "counter").clients(2).rate(10).time(12 * SECOND);
+    let plan = plan.step(SECOND, 4 * SECOND, "partition").step_on_log("is elected$", SECOND, "partition");
+    let outcome = Fake::default().run(&plan.step_on_log("is elected$", 2 * SECOND, "partition")).await;
+    assert!(outcome.passed(), "{outcome}");
+    let millis = |time: Option<u64>| time.unwrap() / 1_000_000;
+    let faults = outcome.history().faults();
+    let triggered: Vec<_> = faults[1..]
+        .iter()
+        .map(|fault| (millis(fault.start_time), millis(fault.end_time), &*fault.detail))
+        .collect();
+    assert_eq!(
+        triggered,
+        [(2500, 3500, "n2, as n2 logged: n2 is elected"), (8500, 10_500, "n1, as n1 logged: n1 is elected")]
+    );
+    assert_eq!((millis(faults[0].start_time), millis(faults[0].end_time)), (1000, 5000));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_line_that_never_appears_is_a_doubt() {
+    let outcome = Fake::default().run(&plan().step_on_log("snapshot", SECOND, "partition")).await;
+    assert_eq!(
+        outcome.judgement().summary,
+        "The run is in doubt: no server logged a line that matches `snapshot`, so `fake` never struck."
+    );
+}
+
+/// Presses Ctrl-C, and then takes as long as the test lets it.
+struct EndlessCheck(CancellationToken, Mutex<std::sync::mpsc::Receiver<()>>);
+
+impl Checker for EndlessCheck {
+    fn check(&self, _: &History, _: &Settings, _: &Budget) -> Result<Judgement, crate::history::Error> {
+        self.0.cancel();
+        self.1.lock().unwrap().recv().ok();
+        Ok(Judgement::unknown("It came too late."))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn ctrl_c_stops_the_check() {
+    let (mut fake, (_release, released)) = (Fake::default(), std::sync::mpsc::channel());
+    let check = EndlessCheck(fake.controls.cancel.clone(), Mutex::new(released));
+    fake.controls.models.add("counter", "", check);
+    let outcome = fake.run(&plan()).await;
+    assert_eq!(outcome.error(), Some("the run was interrupted"));
+    assert!(outcome.judgement().summary.starts_with("The history has no verdict; try `chaos check "));
 }

@@ -14,7 +14,7 @@ use crate::config::{self, Overrides};
 use crate::history::{History, Note};
 use crate::nemesis::Targets;
 use crate::options::{Count, Span};
-use crate::plan::{NemesisChoice, Nodes, Plan, ScriptStep, Step};
+use crate::plan::{NemesisChoice, Nodes, Plan, ScriptStep, Step, Trigger};
 use crate::registry::Registry;
 use crate::runner::Test;
 use crate::secrets::MASK;
@@ -41,6 +41,8 @@ struct Suspect {
     /// The nemesis of a script step that does it again.
     again: Value,
     on_leader: Option<Value>,
+    /// The log line that it waited for, as it does in every smaller test.
+    trigger: Option<Trigger>,
     seed: u64,
 }
 
@@ -91,12 +93,13 @@ impl<'a> Case<'a> {
                 step.with_context(|| format!("the history has a fault {id}, and {origin} has none"))?;
             strikes.push(Strike {
                 fault: suspects.len(),
-                at: step.at,
+                at: step.at.unwrap_or(Duration::from_nanos(at.time.unwrap_or_default())),
                 length: step.length,
                 on_leader: false,
             });
             suspects.push(Suspect::new(&test, step, nodes, detail, registry));
         }
+        strikes.sort_by_key(|strike| strike.at);
         let start = Start {
             outline: Outline { strikes, time: plan.time.0, clients: test.clients(stored.nodes.len()) },
             witness: witness(anomaly, &history, &steps),
@@ -123,10 +126,11 @@ impl<'a> Case<'a> {
     }
 
     fn step(&self, strike: &Strike) -> ScriptStep {
-        let Suspect { again, on_leader, seed, .. } = &self.suspects[strike.fault];
+        let Suspect { again, on_leader, trigger, seed, .. } = &self.suspects[strike.fault];
         let nemesis = NemesisChoice(on_leader.as_ref().filter(|_| strike.on_leader).unwrap_or(again).clone());
         ScriptStep {
-            at: Span(strike.at),
+            at: trigger.is_none().then_some(Span(strike.at)),
+            on: trigger.clone(),
             length: Span(strike.length),
             nemesis,
             seed: Some(Count(*seed as usize)),
@@ -161,14 +165,16 @@ impl Suspect {
             let nemesis = (registry.nemeses[name].build)(&options).ok()?;
             (nemesis.targets() == meant).then(|| json!({ name: options }))
         };
-        let is_drawn =
-            matches!(targets, Targets::One | Targets::Minority | Targets::Majority | Targets::Random);
+        let trigger = test.plan.trigger(*step).cloned();
+        let is_drawn = trigger.is_none()
+            && matches!(targets, Targets::One | Targets::Minority | Targets::Majority | Targets::Random);
         let pinned = aimed_at(json!(nodes), Targets::Named(nodes.to_vec())).filter(|_| is_drawn);
         Self {
             name: name.clone(),
             detail: detail.to_owned(),
             again: pinned.unwrap_or_else(|| choice.clone()),
             on_leader: aimed_at(json!("leader"), Targets::Leader).filter(|_| is_drawn),
+            trigger,
             seed: step.seed,
         }
     }
@@ -180,7 +186,7 @@ pub fn witness(anomaly: &Anomaly, history: &History, steps: &[Step]) -> Witness 
         let earlier = history.notes().iter().rev().filter(|at| at.time <= Some(time));
         let mut lags = earlier.filter_map(|at| {
             let Note::Inject { id, .. } = at.note else { return None };
-            Some(Duration::from_nanos(at.time?).saturating_sub(steps.get(id as usize - 1)?.at))
+            Some(Duration::from_nanos(at.time?).saturating_sub(steps.get(id as usize - 1)?.at?))
         });
         Duration::from_nanos(time).saturating_sub(lags.next().unwrap_or_default())
     };
