@@ -62,6 +62,40 @@ fn a_bank_without_versions_is_decided() {
     assert_eq!(check(&history, &Settings::new("bank")).verdict, Verdict::Valid);
 }
 
+/// Sixty transfers time out, and a read needs `needed` hundredths of all that they move. An earlier read has
+/// shown a few of them, and another that the money came back.
+fn after_many_time_outs(needed: i64) -> History {
+    const START: i64 = 1 << 46;
+    let mut history = Builder::new();
+    history.call(0, "read", ()).ok(0, [START, START]);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let amounts: Vec<_> = (0..60).map(|_| rng.i64(1 << 30..1 << 31)).collect();
+    for (process, amount) in (1..).zip(&amounts) {
+        history.call(process, "transfer", json!({ "from": 0, "to": 1, "amount": amount }));
+    }
+    let (shown, all) = (amounts[0] + amounts[1], amounts.iter().sum::<i64>());
+    history.call(61, "transfer", json!({ "from": 1, "to": 0, "amount": shown }));
+    for moved in [shown, 0, all * needed / 100] {
+        history.call(0, "read", ()).ok(0, [START - moved, START + moved]);
+    }
+    history.finish().unwrap()
+}
+
+#[test]
+fn a_read_that_needs_more_than_all_the_time_outs_have_left_is_refuted_without_a_search() {
+    let judge = |needed, time| {
+        let budget = Budget::default().with_timeout(Duration::from_secs(time));
+        Models::default().check(&after_many_time_outs(needed), &Settings::new("bank"), &budget).unwrap()
+    };
+    let judgement = judge(99, 300);
+    assert!(
+        judgement.summary.ends_with("even the transfers that timed out cannot explain."),
+        "{judgement:?}"
+    );
+    assert!(judgement.anomalies[0].steps[2].starts_with("Earlier reads show"), "{judgement:?}");
+    assert_eq!(judge(90, 1).verdict, Verdict::Unknown);
+}
+
 /// Only a search of every subset of the timed-out transfers shows that none adds up to the last read.
 fn subset_sum() -> History {
     let mut history = Builder::new();

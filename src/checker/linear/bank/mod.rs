@@ -3,18 +3,20 @@
 //! The [`ledger`] is the parsed history. [`totals`] finds the reads that are wrong whatever the order.
 //! The order itself is checked by the accounts' [`versions`] if the history has them, and otherwise by
 //! the engine: with the rules in [`balances`], or those in [`reported`] if transfers say what they found.
+//! Where that search is hard, [`funds`] may refute a read by its size alone.
 
 mod balances;
 mod flaws;
+mod funds;
 mod ledger;
 mod reported;
 mod sum;
 mod totals;
 mod versions;
 
-use super::engine::{Conclusion, Timeline};
+use super::engine::Timeline;
 use super::part::{KeyVerdict, ObjectKind, Part};
-use super::witness::{decide, explain};
+use super::witness::{Describe, decide};
 use crate::checker::Settings;
 use crate::history::Error;
 use balances::Balances;
@@ -85,21 +87,42 @@ fn check_order(
 ) -> Result<KeyVerdict, Error> {
     let by_versions = versions::check(part, ledger, timeline, overdrafts)?;
     let balances = Balances::new(ledger, timeline, overdrafts);
-    if !ledger.has_reports() {
-        return Ok(by_versions.unwrap_or_else(|| decide(part, &balances, timeline)));
-    }
-    if let Some(finding @ (KeyVerdict::Invalid(_) | KeyVerdict::Undecided { .. })) = by_versions {
-        return Ok(finding);
-    }
-    let reported = Reported::new(balances, timeline);
-    Ok(match part.briefly().search(&reported, timeline) {
-        // The reads alone may show an anomaly that the reports make hard to prove.
-        Conclusion::Undecided { why: None, .. } => match part.briefly().search(&balances, timeline) {
-            refuted @ Conclusion::Refuted { .. } => explain(part, &balances, timeline, refuted),
-            _ => decide(part, &reported, timeline),
-        },
-        conclusion => explain(part, &reported, timeline, conclusion),
+    Ok(match by_versions {
+        Some(KeyVerdict::Valid) | None if ledger.has_reports() => {
+            let reported = Reported::new(balances, timeline);
+            // The reads alone may show an anomaly that the reports make hard to prove.
+            let by_reads = || {
+                decide_if_easy(part, &balances, timeline).filter(|it| matches!(it, KeyVerdict::Invalid(_)))
+            };
+            (decide_if_easy(part, &reported, timeline).or_else(by_reads))
+                .unwrap_or_else(|| decide_hard(part, ledger, &reported, timeline))
+        }
+        Some(verdict) => verdict,
+        None => decide_if_easy(part, &balances, timeline)
+            .inspect(|verdict| {
+                // So every test of a valid bank is also one of that argument.
+                debug_assert!(
+                    !matches!(verdict, KeyVerdict::Valid) || funds::check(part, ledger, timeline).is_none()
+                );
+            })
+            .unwrap_or_else(|| decide_hard(part, ledger, &balances, timeline)),
     })
+}
+
+/// `None` if a brief search does not decide.
+fn decide_if_easy<R: Describe>(part: &Part, rules: &R, timeline: &Timeline<R::Op>) -> Option<KeyVerdict> {
+    Some(decide(&part.briefly(), rules, timeline))
+        .filter(|verdict| !matches!(verdict, KeyVerdict::Undecided { why: None, .. }))
+}
+
+fn decide_hard(
+    part: &Part,
+    ledger: &Ledger,
+    rules: &impl Describe<Op = BankOp>,
+    timeline: &Timeline<BankOp>,
+) -> KeyVerdict {
+    let by_funds = funds::check(part, ledger, timeline);
+    by_funds.map_or_else(|| decide(part, rules, timeline), |anomaly| KeyVerdict::Invalid(vec![anomaly]))
 }
 
 /// Whether `--allow-overdraft` is worth suggesting. chaos's own workload never overdraws an account.

@@ -19,17 +19,7 @@ const MOST_WRITES: usize = 4;
 
 /// Whether `timeline` is linearizable, with a witness if it is not.
 pub fn decide<R: Describe>(part: &Part, rules: &R, timeline: &Timeline<R::Op>) -> KeyVerdict {
-    explain(part, rules, timeline, part.search(rules, timeline))
-}
-
-/// What the `conclusion` of a search means for the user.
-pub fn explain<R: Describe>(
-    part: &Part,
-    rules: &R,
-    timeline: &Timeline<R::Op>,
-    conclusion: Conclusion<R::State>,
-) -> KeyVerdict {
-    match conclusion {
+    match part.search(rules, timeline) {
         Conclusion::Linearizable => KeyVerdict::Valid,
         Conclusion::Refuted { step, legal } => {
             let scene = Scene { rules, timeline, culprit: &timeline.steps[step] };
