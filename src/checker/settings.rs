@@ -4,6 +4,8 @@ use super::Consistency;
 use crate::history::Error;
 
 /// How a history is to be judged. A stored test keeps its own, so that it can be checked again.
+///
+/// It will gain fields, so start from the defaults: `Settings { independent: true, ..Settings::new("kv") }`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Settings {

@@ -77,6 +77,18 @@ fn the_operation_that_orders_two_overlapping_writes_is_shown_with_its_reason() {
 }
 
 #[test]
+fn a_read_is_stale_however_many_saw_its_value_while_the_next_write_was_waiting() {
+    let reads = "2 invoke read nil|2 ok read 1|".repeat(200);
+    for first in ["0 ok write 1", "0 info write 1|2 invoke read nil|2 ok read 1"] {
+        let script = format!(
+            "0 invoke write 1|{first}|1 invoke write 2|{reads}1 ok write 2|2 invoke read nil|2 ok read 1"
+        );
+        let anomaly = anomaly(&history(&script), "cas-register");
+        assert!(anomaly.name == "stale-read" && anomaly.steps[1].contains("began after"), "{anomaly:#?}");
+    }
+}
+
+#[test]
 fn a_string_that_shrank_is_shown_with_the_longer_read_and_not_with_an_append_that_it_has() {
     let script = r#"0 invoke append "b"|1 invoke append "a"|1 ok append "a"|2 invoke get nil|3 invoke get nil|
                     3 ok get "ab"|2 ok get "a"|2 invoke get nil|2 ok get "a"|0 ok append "b""#;

@@ -7,6 +7,8 @@ use memchr::{memmem, memrchr};
 
 /// Small enough to stay in a core's cache from the read to the parse.
 const SIZE: usize = 256 << 10;
+/// How many bytes at the end of a chunk are searched for a record that opens a line.
+const NEAR_THE_END: usize = 4096;
 
 pub struct Chunks<'r> {
     reader: Box<dyn Read + Send + 'r>,
@@ -83,7 +85,7 @@ impl<'r> Chunks<'r> {
 fn cut(text: &[u8]) -> usize {
     let from = text.len().saturating_sub(SIZE / 2);
     let tail = &text[from..];
-    let near = tail.len().saturating_sub(4096);
+    let near = tail.len().saturating_sub(NEAR_THE_END);
     let starts = ["\n{", "\n {", "\n  {"];
     let record =
         starts.iter().find_map(|start| memmem::rfind(&tail[near..], start.as_bytes())).map(|at| near + at);

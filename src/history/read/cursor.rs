@@ -6,6 +6,11 @@ use bstr::ByteSlice;
 
 use crate::history::tape::Tape;
 
+/// The most characters of the input that an error quotes.
+const MOST_QUOTED: usize = 24;
+/// So many digits cannot overflow a `u64`. A number with one fewer fits in an `i64` too.
+const MOST_DIGITS: usize = 19;
+
 /// The most brackets that a value may have open at once.
 const MAX_DEPTH: u32 = 100;
 
@@ -84,7 +89,7 @@ impl<'t> Cursor<'t> {
     #[cold]
     pub fn expected<T>(&self, what: &str) -> Parse<T> {
         let found: String =
-            self.rest().chars().take_while(|char| !matches!(char, '\n' | '\r')).take(24).collect();
+            self.rest().chars().take_while(|char| !matches!(char, '\n' | '\r')).take(MOST_QUOTED).collect();
         match found.as_str() {
             "" => bad(format!("expected {what}, but the line ends")),
             _ => bad(format!(
@@ -98,7 +103,7 @@ impl<'t> Cursor<'t> {
     #[inline(always)]
     pub fn natural(&mut self) -> Option<u64> {
         let mut sum = 0u64;
-        for (length, &byte) in self.rest().iter().take(19).enumerate() {
+        for (length, &byte) in self.rest().iter().take(MOST_DIGITS).enumerate() {
             if byte.is_ascii_digit() {
                 sum = sum * 10 + u64::from(byte - b'0');
             } else if length == 0 || byte.is_ascii_alphabetic() || matches!(byte, b'.' | b'/') {

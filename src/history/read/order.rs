@@ -6,9 +6,10 @@ use crate::history::batch::{Batch, NEMESIS, NO_PROCESS, RecordKind};
 use crate::history::op::{NAMED, PairedRecords, RecordMark};
 use crate::history::{Error, History, Outcome};
 
-/// The clocks of two clients may differ by this many nanoseconds, or by a twentieth of the history's length
+/// The clocks of two clients may differ by this many nanoseconds, or by such a part of the history's length
 /// if that is less.
 const MAX_JITTER: u64 = 10_000_000;
+const JITTERS_PER_HISTORY: u64 = 20;
 
 /// Which order counts as that of the events, where the order of the records and that of their times disagree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -59,7 +60,8 @@ pub fn check_agreement(history: &History) -> Result<(), Error> {
         of_results.keep_worst(previous_result, latest);
         (start, latest) = (start.min(entry.call.time), later(latest, entry.call));
     }
-    let jitter = MAX_JITTER.min(later(latest, previous_result).time.saturating_sub(start) / 20);
+    let jitter =
+        MAX_JITTER.min(later(latest, previous_result).time.saturating_sub(start) / JITTERS_PER_HISTORY);
     let Inversion { record, above, .. } = if of_results.by > jitter {
         of_results
     } else if of_calls.by > jitter && is_grouped_by_process(&history.entries) {

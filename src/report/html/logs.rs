@@ -145,7 +145,9 @@ fn row(log: &LogFile, line: &ExcerptLine, zero: Option<Timestamp>) -> Markup {
 fn offset(time: Option<Stamp>, zero: Option<Timestamp>) -> String {
     let Some((time, zero)) = time.zip(zero) else { return String::new() };
     let [earliest, latest] = [time.earliest, time.latest].map(|time| time.duration_since(zero).as_secs_f64());
-    if earliest < latest { format!("{earliest:.1}–{latest:.1} s") } else { format!("{earliest:.3} s") }
+    // A dash is hard to read beside a minus sign.
+    let to = if earliest < 0.0 { " to " } else { "–" };
+    if earliest < latest { format!("{earliest:.1}{to}{latest:.1} s") } else { format!("{earliest:.3} s") }
 }
 
 /// The gravest first.

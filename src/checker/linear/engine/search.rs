@@ -19,6 +19,9 @@ use super::sweep::{Frontier, Sweep};
 use super::timeline::{Timeline, TimelineStep};
 use crate::checker::Exhausted;
 
+/// The usual [`SearchPace::width`] and [`SearchPace::stride`].
+const FIRST_WIDTH: usize = 8;
+const STRIDE: usize = 32;
 /// The beam starts at [`SearchPace::width`] for every so many operations that are open at once, up to a limit.
 const SLOTS_PER_WIDTH: usize = 5;
 const MAX_FIRST_WIDENING: usize = 8;
@@ -38,6 +41,8 @@ const MANY_SLOTS: usize = 10;
 /// A timed-out operation is recent for this many records a client, which is about three of its requests.
 const RECENT_RECORDS_PER_SLOT: usize = 6;
 
+/// At first the search looks back by such a part of a stride, and one endpoint for each open operation.
+const FIRST_DISTANCES_PER_STRIDE: usize = 4;
 /// At each level the search looks this many times as far back.
 const DISTANCE_GROWTH: usize = 3;
 /// At each level a relaxed sweep gets this many times as much work.
@@ -77,7 +82,8 @@ pub struct SearchPace {
 
 impl Default for SearchPace {
     fn default() -> Self {
-        Self { width: 8, stride: 32, retry_from: 1, refute_from: 2, levels: u32::MAX }
+        // A wider beam most often gets past, so it has one try before the relaxed sweeps start.
+        Self { width: FIRST_WIDTH, stride: STRIDE, retry_from: 1, refute_from: 2, levels: u32::MAX }
     }
 }
 
@@ -193,7 +199,8 @@ impl<'s, R: Rules> SweepSearch<'s, R> {
 
     /// How many endpoints before the call of the suspect the search starts again at `level`.
     fn distance(&self, level: u32) -> usize {
-        (self.pace.stride / 4 + self.timeline.slots).saturating_mul(DISTANCE_GROWTH.saturating_pow(level))
+        (self.pace.stride / FIRST_DISTANCES_PER_STRIDE + self.timeline.slots)
+            .saturating_mul(DISTANCE_GROWTH.saturating_pow(level))
     }
 
     fn beam_mode(&self, level: u32) -> SweepMode {

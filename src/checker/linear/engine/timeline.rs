@@ -62,7 +62,8 @@ impl<O> Timeline<O> {
     ) -> Result<Self, E> {
         let (mut steps, mut endpoints) = (Vec::with_capacity(ops.len()), Vec::with_capacity(2 * ops.len()));
         let (mut timed_out, mut free_slots) = (Vec::new(), Vec::new());
-        // For each open step, the time of its return in the high half and its index in the low half.
+        // For each open step, the time of its return in the high half and its index in the low half. One
+        // number is quicker to compare than a pair.
         let mut open = BinaryHeap::<Reverse<u64>>::new();
         let mut slots = 0;
         for recorded in ops {
@@ -70,7 +71,8 @@ impl<O> Timeline<O> {
             let (id, call) = (recorded.id() as u32, recorded.index() as u32);
             match (recorded.outcome(), recorded.return_index()) {
                 (Outcome::Ok, Some(ret)) => {
-                    while let Some(&Reverse(first)) = open.peek().filter(|first| first.0 >> 32 < call.into())
+                    while let Some(&Reverse(first)) =
+                        open.peek().filter(|first| first.0 >> u32::BITS < call.into())
                     {
                         open.pop();
                         let returned: &TimelineStep<O> = &steps[first as u32 as usize];
@@ -79,7 +81,7 @@ impl<O> Timeline<O> {
                     }
                     let slot = free_slots.pop().unwrap_or(slots);
                     slots = slots.max(slot + 1);
-                    open.push(Reverse(ret << 32 | steps.len() as u64));
+                    open.push(Reverse(ret << u32::BITS | steps.len() as u64));
                     endpoints.push(OpEndpoint::call(steps.len() as u32));
                     steps.push(TimelineStep { op, id, call, ret: ret as u32, slot });
                 }

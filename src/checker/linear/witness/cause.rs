@@ -129,10 +129,12 @@ impl<'t, R: Describe> Scene<'t, R> {
         at_start: bool,
     ) -> Vec<Option<&'t TimelineStep<R::Op>>> {
         let (mut signs, mut written_at) = (Vec::new(), None);
-        for step in self.earlier().filter(|step| is_sign(step)).take(MOST_TRIED) {
+        for step in self.earlier().filter(|step| is_sign(step)) {
             if Some(step.ret) < written_at {
                 break;
             }
+            // Of too many, keep the latest and the earliest: only that may precede a write that was slow.
+            signs.truncate(MOST_TRIED);
             signs.push(Some(step));
             written_at = written_at.or(self.writes(step).then_some(step.call));
         }

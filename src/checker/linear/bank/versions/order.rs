@@ -9,6 +9,8 @@ use crate::checker::linear::part::Part;
 use crate::checker::linear::witness::phrases::NamedOp;
 use crate::history::{Error, History, Op};
 
+/// Keeps sums of versions far from overflow.
+const MAX_VERSION: i64 = 1 << 48;
 const VERSIONS: &str = "`versions` has a version from 0 to 2^48 for each account that the operation touches";
 
 /// The place of every operation that succeeded. They are named by their numbers in the timeline.
@@ -69,7 +71,7 @@ impl<'o> VersionOrder<'o> {
                     versions[start + place] = version;
                 }
             }
-            if !versions[start..].iter().all(|version| (0..=1 << 48).contains(version)) {
+            if !versions[start..].iter().all(|version| (0..=MAX_VERSION).contains(version)) {
                 return Err(op.reject(VERSIONS));
             }
             starts.push(versions.len());
