@@ -1,5 +1,6 @@
 # etcd's serializable reads are stale on a node that is cut off, as its documentation says.
 # Its default, linearizable reads are not.
+# Nor does its lock exclude a holder whose lease has run out, unless each write is fenced.
 #
 #   chaos run examples/etcd.yaml
 
@@ -24,3 +25,17 @@ tests:
     script:
       - { at: 1s, for: 13s, nemesis: { partition: { shape: halves } } }
     expect: invalid
+
+  # A holder stalls until its lease has run out, and then writes as if it still held the lock.
+  - name: unfenced-lock
+    db: etcd
+    workload:
+      lock: { fenced: false, mix: { stall: 5 } }
+    time: 8s
+    expect: invalid
+
+  - name: fenced-lock
+    db: etcd
+    workload:
+      lock: { fenced: true, mix: { stall: 5 } }
+    time: 8s

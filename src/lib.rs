@@ -59,6 +59,7 @@ mod workload;
 pub use {
     async_trait::async_trait,
     client::{Account, Capability, Change, Client, Dialect, Entries, Entry, Failure, Kv, MicroOp, Promise},
+    client::{ChangeFeed, Lock, MessageLog, Queue, Watched},
     client::{Request, Response, Rows, Schema, Sql, Transfer, Txn},
     db::{Db, Identity, Integrity, Operator, Profile},
     embed::in_lab,

@@ -19,6 +19,14 @@ pub enum Capability {
     Txn,
     /// Statements of the workload's own: [`Sql`].
     Sql,
+    /// A queue of messages: [`Queue`](super::Queue).
+    Queue,
+    /// Messages that are read by position: [`MessageLog`](super::MessageLog).
+    Log,
+    /// A lock with a lease: [`Lock`](super::Lock).
+    Lock,
+    /// Keys whose changes can be watched: [`ChangeFeed`](super::ChangeFeed).
+    Watch,
     /// Takes any request as data, in [`Client::invoke`](super::Client::invoke), so it can serve any workload.
     Requests,
 }
@@ -35,6 +43,10 @@ impl fmt::Display for Capability {
             Self::Kv => "kv",
             Self::Txn => "txn",
             Self::Sql => "sql",
+            Self::Queue => "queue",
+            Self::Log => "log",
+            Self::Lock => "lock",
+            Self::Watch => "watch",
             Self::Requests => "requests",
         })
     }
@@ -110,6 +122,16 @@ pub enum Dialect {
     Mysql,
     /// That of PostgreSQL.
     Postgres,
+}
+
+impl Dialect {
+    /// What comes between an `INSERT` and the assignments to make instead, if its `id` is taken.
+    pub(super) fn on_conflict(self) -> &'static str {
+        match self {
+            Self::Mysql => "ON DUPLICATE KEY UPDATE",
+            Self::Postgres => "ON CONFLICT (id) DO UPDATE SET",
+        }
+    }
 }
 
 /// What a statement returned.

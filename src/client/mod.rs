@@ -1,6 +1,7 @@
 //! Protocols. Each offers some capabilities, says which of its errors are definite, and knows no workload.
 
 mod capability;
+mod coordination;
 pub(crate) mod etcd;
 pub(crate) mod exec;
 mod failure;
@@ -18,6 +19,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 pub use capability::{Capability, Change, Dialect, Entries, Entry, Kv, Rows, Sql, Txn};
+pub use coordination::{ChangeFeed, Lock, MessageLog, Queue, Watched};
 pub use failure::Failure;
 pub use promise::Promise;
 pub use request::{Account, MicroOp, Request, Transfer};
@@ -50,6 +52,26 @@ pub trait Client: Send {
     /// The capability [`Capability::Sql`].
     fn sql(&mut self) -> Result<&mut dyn Sql, Failure> {
         Err(Capability::Sql.missing())
+    }
+
+    /// The capability [`Capability::Queue`].
+    fn queue(&mut self) -> Result<&mut dyn Queue, Failure> {
+        Err(Capability::Queue.missing())
+    }
+
+    /// The capability [`Capability::Log`].
+    fn log(&mut self) -> Result<&mut dyn MessageLog, Failure> {
+        Err(Capability::Log.missing())
+    }
+
+    /// The capability [`Capability::Lock`].
+    fn lock(&mut self) -> Result<&mut dyn Lock, Failure> {
+        Err(Capability::Lock.missing())
+    }
+
+    /// The capability [`Capability::Watch`].
+    fn change_feed(&mut self) -> Result<&mut dyn ChangeFeed, Failure> {
+        Err(Capability::Watch.missing())
     }
 
     /// The capability [`Capability::Requests`]: carries out a request in the client's own way. It is

@@ -100,6 +100,16 @@ pub struct Account {
 }
 
 impl Request {
+    /// An [`Other`](Self::Other).
+    pub fn other(f: &str, value: impl Into<Value>) -> Self {
+        Self::Other { f: f.to_owned(), value: value.into() }
+    }
+
+    /// A [`Query`](Self::Query).
+    pub fn query(f: &str, value: impl Into<Value>) -> Self {
+        Self::Query { f: f.to_owned(), value: value.into() }
+    }
+
     /// Its name in the history.
     pub fn f(&self) -> &str {
         match self {

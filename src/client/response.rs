@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::de::DeserializeOwned;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -36,6 +37,21 @@ pub enum Response {
 }
 
 impl Response {
+    /// What it holds, as a type of yours. If it holds nothing, or has another shape, then `request` has an
+    /// unknown outcome, and the error says that it must be answered with `wanted`.
+    pub fn value<T: DeserializeOwned>(&self, request: &Request, wanted: &str) -> Result<T, Failure> {
+        let value = match self {
+            Self::Number(number) => Some(Value::from(*number)),
+            Self::Numbers(numbers) => Some(Value::from(&numbers[..])),
+            Self::Other(value) => Some(value.clone()),
+            _ => None,
+        };
+        value.as_ref().and_then(|value| T::deserialize(value).ok()).ok_or_else(|| {
+            let (f, got) = (request.f(), value.map_or("no `value`".to_owned(), |value| value.to_string()));
+            Failure::Unknown(format!("the client must answer `{f}` with {wanted}, but gave {got}"))
+        })
+    }
+
     /// Refuses `Done` for a request that reads: the history would repeat the call's null, as if that had been read.
     pub(crate) fn checked_for(self, request: &Request) -> Result<Self, Failure> {
         let reads = || match request {

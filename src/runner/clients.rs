@@ -161,7 +161,9 @@ impl Worker {
     async fn read_finally(mut self) {
         let requests = self.shared.workload.lock().unwrap().final_requests(self.seat);
         let allowance = FINAL_READ_PER_OPERATION.mul_f64(self.shared.recorder.counts().ok as f64);
-        for request in requests {
+        let (shared, seat) = (self.shared.clone(), self.seat);
+        let further = std::iter::from_fn(move || shared.workload.lock().unwrap().further_final_request(seat));
+        for request in requests.into_iter().chain(further) {
             if let Err(failure) = self.persist(&request, FINAL_READ + allowance).await {
                 let (node, error) = (self.node.name(), failure.into_error());
                 return self

@@ -32,6 +32,7 @@ pub struct Driver {
     client: Box<dyn Client>,
     /// `None` if the client is sent the requests as data.
     operations: Option<Arc<dyn Operations>>,
+    interpreter: Arc<dyn Operations>,
 }
 
 impl Driver {
@@ -40,9 +41,13 @@ impl Driver {
             Capability::Kv => client.kv().is_ok(),
             Capability::Txn => client.txn().is_ok(),
             Capability::Sql => client.sql().is_ok(),
+            Capability::Queue => client.queue().is_ok(),
+            Capability::Log => client.log().is_ok(),
+            Capability::Lock => client.lock().is_ok(),
+            Capability::Watch => client.change_feed().is_ok(),
             Capability::Requests => false,
         });
-        Self { client, operations: has_all.then_some(operations) }
+        Self { client, interpreter: operations.clone(), operations: has_all.then_some(operations) }
     }
 
     /// Creates the tables, and the workload's first data.
@@ -63,6 +68,6 @@ impl Driver {
             Some(operations) => operations.perform(client, request).await,
             None => client.invoke(request).await,
         };
-        response?.checked_for(request)
+        self.interpreter.interpret(request, response?)?.checked_for(request)
     }
 }

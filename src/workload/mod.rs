@@ -2,9 +2,13 @@
 
 mod bank;
 mod counter;
+mod cursors;
 mod driver;
 mod groups;
+mod lock;
+mod log;
 mod mix;
+mod queue;
 mod register;
 mod seat;
 mod set;
@@ -13,6 +17,7 @@ mod suspects;
 #[cfg(test)]
 mod tests;
 mod txn;
+mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,13 +30,17 @@ pub(crate) use bank::Bank;
 pub(crate) use counter::Counter;
 pub(crate) use driver::{Driver, require};
 pub(crate) use groups::{LongFork, Sequential};
+pub(crate) use lock::LockWorkload;
+pub(crate) use log::LogWorkload;
 pub use mix::{Mix, Weighted};
+pub(crate) use queue::QueueWorkload;
 pub(crate) use register::Register;
 pub use seat::Seat;
 pub(crate) use set::Set;
 pub(crate) use txn::{ListAppend, RwRegister};
+pub(crate) use watch::WatchWorkload;
 
-use crate::checker::Settings;
+use crate::checker::{Consistency, Settings};
 use crate::client::{Capability, Client, Failure};
 pub use crate::client::{Promise, Request, Response, Schema};
 use crate::options::Count;
@@ -73,6 +82,11 @@ pub trait Workload: Send {
     fn final_requests(&mut self, _reader: Seat) -> Vec<Request> {
         Vec::new()
     }
+
+    /// What `reader` asks after those, for as long as there is something. It can depend on the answers so far.
+    fn further_final_request(&mut self, _reader: Seat) -> Option<Request> {
+        None
+    }
 }
 
 /// Carries out the requests of a workload, on any database that has the capabilities. All clients share it.
@@ -90,6 +104,12 @@ pub trait Operations: Send + Sync {
     /// Carries out one request, without retrying. Once a call has changed something, a later failure
     /// must be reported as [`Failure::Unknown`].
     async fn perform(&self, client: &mut dyn Client, request: &Request) -> Result<Response, Failure>;
+
+    /// Makes an answer into what the history records, whether it is from `perform` or from a client that
+    /// takes requests as data. Refuse one of the wrong shape here, with [`Response::value`].
+    fn interpret(&self, _request: &Request, response: Response) -> Result<Response, Failure> {
+        Ok(response)
+    }
 }
 
 /// What a client does next.
@@ -113,6 +133,12 @@ pub enum Ending<'a> {
     Fail,
     /// It may take effect at any later time, and the client goes on as a new process.
     Info,
+}
+
+/// The check of a model that is `linearizable` or `eventual`: as the test has `chosen`, or else as promised.
+fn fresh_check(model: &str, chosen: Option<Consistency>, promise: Promise) -> Settings {
+    let consistency = Some(chosen.map_or(promise, Promise::from).freshness());
+    Settings { consistency, final_reads: true, ..Settings::new(model) }
 }
 
 type Tables = Count<1, 100>;

@@ -50,8 +50,7 @@ impl Workload for Set {
     }
 
     fn check(&self, _: usize, promise: Promise) -> Settings {
-        let consistency = Some(self.consistency.map_or(promise, Promise::from).freshness());
-        Settings { consistency, final_reads: true, ..Settings::new("set") }
+        super::fresh_check("set", self.consistency, promise)
     }
 
     fn operations(&self) -> Arc<dyn Operations> {

@@ -13,6 +13,7 @@ mod harness;
 mod install;
 mod lab;
 mod lease;
+mod messages;
 mod mishaps;
 mod plans;
 mod proofs;

@@ -2,6 +2,7 @@
 //!
 //! `cargo test --test planted [WORD]` runs the cases whose names have that word.
 
+mod broker;
 mod memory;
 mod store;
 
@@ -56,7 +57,7 @@ fn run(db: &str, workload: &str, clients: usize, expected: Expected) -> Result<(
     let (timeout, each) = (if is_unreliable { "100ms" } else { "5m" }, (2000 / clients).max(10));
     let folder = tempfile::tempdir().unwrap();
     let tests = format!(
-        "nodes: {}\ndb: {{memory: {{{db}}}}}\ntime: 10m\ntimeout: {timeout}\nclients: {clients}
+        "nodes: {}\ndb: {{{db}}}\ntime: 10m\ntimeout: {timeout}\nclients: {clients}
 ops-per-client: {each}\ntests: [{{name: it, workload: {workload}}}]",
         memory::NODES
     );
@@ -69,8 +70,13 @@ ops-per-client: {each}\ntests: [{{name: it, workload: {workload}}}]",
     let result: Value = serde_json::from_slice(&result).unwrap_or_default();
     let shows = |name| result["anomalies"].as_array().into_iter().flatten().any(|it| it["name"] == name);
     let count = |outcome| result[outcome].as_u64().unwrap_or(0) as usize;
-    // The five clients that only read a set rest between reads, and end when the others have.
-    let busy = if workload == "set" { clients - 5 } else { clients };
+    // The five clients that only read a set rest between reads, and end when the others have. So do all
+    // that wait for a lock.
+    let busy = match workload {
+        "set" => clients - 5,
+        lock if lock.contains("lock") => 1,
+        _ => clients,
+    };
     let is_complete = count("ok") + count("fail") + count("info") >= busy * each;
     let expected = match expected {
         EITHER if result["verdict"] == VALID => VALID,
@@ -90,20 +96,31 @@ ops-per-client: {each}\ntests: [{{name: it, workload: {workload}}}]",
 
 fn main() -> ExitCode {
     if std::env::var_os(AS_CHAOS).is_some() {
-        return chaos::Registry::default().db::<memory::Memory>("memory").main();
+        return chaos::Registry::default()
+            .db::<memory::Memory>("memory")
+            .db::<broker::Broker>("broker")
+            .main();
     }
     let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let crowds = [("1000-clients", "", 1000, [VALID; 8])];
     let (mut passed, mut failed) = (0, 0);
-    for (case, db, clients, expectations) in
-        CASES.map(|(case, db, all)| (case, db, 10, all)).into_iter().chain(crowds)
-    {
+    let in_memory = CASES.map(|(case, db, all)| (case, db, 10, all)).into_iter().chain(crowds).map(
+        |(case, db, clients, all)| {
+            let test = |(workload, expected)| {
+                (format!("{case}::{workload}"), format!("memory: {{{db}}}"), workload, clients, expected)
+            };
+            Vec::from_iter(WORKLOADS.into_iter().zip(all).map(test))
+        },
+    );
+    let in_broker = broker::CASES.iter().map(|&(db, workload, expected)| {
+        (format!("broker {{{db}}}::{workload}"), format!("broker: {{{db}}}"), workload, 10, expected)
+    });
+    for group in in_memory.chain([in_broker.collect()]) {
         // The clients mostly wait, so the workloads run side by side.
         std::thread::scope(|scope| {
-            let tests = WORKLOADS.into_iter().zip(expectations).filter_map(|(workload, expected)| {
-                let name = format!("{case}::{workload}");
+            let tests = group.into_iter().filter_map(|(name, db, workload, clients, expected)| {
                 let is_chosen = words.is_empty() || words.iter().any(|word| name.contains(word));
-                is_chosen.then(|| (name, scope.spawn(move || run(db, workload, clients, expected))))
+                is_chosen.then(|| (name, scope.spawn(move || run(&db, workload, clients, expected))))
             });
             for (name, test) in tests.collect::<Vec<_>>() {
                 let ended = test.join().unwrap();

@@ -88,7 +88,7 @@ impl State {
     }
 }
 
-fn one_in(times: u32) -> bool {
+pub fn one_in(times: u32) -> bool {
     fastrand::u32(..times) == 0
 }
 

@@ -1,6 +1,7 @@
-//! etcd's JSON gateway: connecting, logging in, and one call.
+//! etcd's JSON gateway: connecting, logging in, one call, and a stream.
 
 use anyhow::{Context, Result};
+use reqwest::StatusCode;
 use serde_json::{Value, json};
 
 use crate::client::tls::{self, Tls};
@@ -41,27 +42,71 @@ impl Gateway {
         Ok(answer["etcdserver"].as_str().unwrap_or_default().to_owned())
     }
 
-    pub async fn call(&self, path: &str, request: &Value) -> Result<Value, Failure> {
+    async fn post(&self, path: &str, request: &Value) -> Result<reqwest::Response, Failure> {
         let mut request = self.http.post(format!("{}{path}", self.url)).json(request);
         if let Some(token) = &self.token {
             request = request.header("Authorization", token);
         }
-        let response = request.send().await.map_err(|error| match error.is_connect() {
+        request.send().await.map_err(|error| match error.is_connect() {
             true => Failure::from(error.without_url()).before_commit(),
             false => Failure::from(error.without_url()),
-        })?;
+        })
+    }
+
+    pub async fn call(&self, path: &str, request: &Value) -> Result<Value, Failure> {
+        let response = self.post(path, request).await?;
         let (status, bytes) = (response.status(), response.bytes().await?);
         let answer: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         if status.is_success() && !answer["header"].is_null() {
             return Ok(answer);
         }
         // Even a time-out or a change of leader leaves a proposal that may yet be committed.
-        Err(Failure::Unknown(match answer["message"].as_str().or(answer["error"].as_str()) {
-            Some(message) => message.to_owned(),
-            None => format!(
-                "HTTP {status}: {}",
-                String::from_utf8_lossy(&bytes).lines().next().unwrap_or_default()
-            ),
-        }))
+        Err(Failure::Unknown(complaint(status, &bytes)))
+    }
+
+    /// A call that is answered again and again.
+    pub async fn stream(&self, path: &str, request: &Value) -> Result<Answers, Failure> {
+        let response = self.post(path, request).await?;
+        if !response.status().is_success() {
+            return Err(Failure::Unknown(complaint(response.status(), &response.bytes().await?)));
+        }
+        Ok(Answers { response, unread: Vec::new() })
+    }
+}
+
+/// The reason in an answer that is an error.
+fn complaint(status: StatusCode, bytes: &[u8]) -> String {
+    let answer: Value = serde_json::from_slice(bytes).unwrap_or_default();
+    match [&answer["message"], &answer["error"], &answer["error"]["message"]]
+        .into_iter()
+        .find_map(Value::as_str)
+    {
+        Some(message) => message.to_owned(),
+        None => {
+            format!("HTTP {status}: {}", String::from_utf8_lossy(bytes).lines().next().unwrap_or_default())
+        }
+    }
+}
+
+/// The answers of a stream, which are a line each.
+pub struct Answers {
+    response: reqwest::Response,
+    unread: Vec<u8>,
+}
+
+impl Answers {
+    /// Nothing is lost if this is cancelled.
+    pub async fn next(&mut self) -> Result<Value> {
+        let end = loop {
+            if let Some(end) = memchr::memchr(b'\n', &self.unread) {
+                break end;
+            }
+            let chunk = self.response.chunk().await.map_err(reqwest::Error::without_url)?;
+            self.unread.extend(chunk.context("etcd ended the stream")?);
+        };
+        let line: Vec<u8> = self.unread.drain(..=end).collect();
+        let mut answer: Value = serde_json::from_slice(&line).unwrap_or_default();
+        let result = answer.get_mut("result").with_context(|| complaint(self.response.status(), &line))?;
+        Ok(result.take())
     }
 }

@@ -1,6 +1,9 @@
 //! The capabilities of etcd. Every operation is made of its transactions: conditions, and then steps.
 
 mod gateway;
+mod lock;
+mod messages;
+mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +18,7 @@ pub use gateway::Gateway;
 
 use super::stored::{list, number};
 use super::{Capability, Change, Client, Entries, Entry, Failure, Kv, MicroOp, Promise, Schema, Txn};
+use super::{ChangeFeed, Lock, MessageLog, Queue};
 use crate::checker::Consistency;
 
 /// How etcd serves a request that only reads.
@@ -47,6 +51,7 @@ pub struct EtcdClient {
     gateway: Gateway,
     prefix: String,
     reads: Reads,
+    watcher: Option<watch::Watcher>,
 }
 
 /// A key as etcd returned it.
@@ -62,18 +67,29 @@ struct Pair {
 type Pairs = BTreeMap<i64, Pair>;
 
 impl EtcdClient {
-    pub const CAPABILITIES: [Capability; 2] = [Capability::Kv, Capability::Txn];
+    pub const CAPABILITIES: [Capability; 6] = [
+        Capability::Kv,
+        Capability::Txn,
+        Capability::Queue,
+        Capability::Log,
+        Capability::Lock,
+        Capability::Watch,
+    ];
 
     pub fn new(host: &str, port: u16, namespace: &str, _: &Schema, reads: Reads) -> Result<Self> {
         Ok(Self::through(Gateway::plain(host, port)?, namespace, reads))
     }
 
     pub fn through(gateway: Gateway, namespace: &str, reads: Reads) -> Self {
-        Self { gateway, prefix: format!("{namespace}/"), reads }
+        Self { gateway, prefix: format!("{namespace}/"), reads, watcher: None }
     }
 
     fn key(&self, key: i64) -> String {
         BASE64_STANDARD.encode(format!("{}{key}", self.prefix))
+    }
+
+    fn key_of(&self, pair: &Value) -> Result<i64> {
+        Ok(number(text(&pair["key"])?.trim_start_matches(&self.prefix)))
     }
 
     fn all_keys(&self) -> Value {
@@ -96,9 +112,17 @@ impl EtcdClient {
         json!({ "request_put": { "key": self.key(key), "value": BASE64_STANDARD.encode(value.to_string()) } })
     }
 
+    fn delete_step(&self, key: i64) -> Value {
+        json!({ "request_delete_range": { "key": self.key(key) } })
+    }
+
     /// Holds if `key` is as it was in `seen`.
     fn unchanged(&self, key: i64, seen: &Pairs) -> Value {
-        let revision = seen.get(&key).map_or(0, |pair| pair.revision);
+        self.written_at(key, seen.get(&key).map_or(0, |pair| pair.revision))
+    }
+
+    /// Holds if `key` was last written at `revision`, or for 0 if it is absent.
+    fn written_at(&self, key: i64, revision: i64) -> Value {
         json!({ "key": self.key(key), "target": "MOD", "mod_revision": revision })
     }
 
@@ -106,16 +130,10 @@ impl EtcdClient {
     async fn attempt(&self, conditions: Vec<Value>, steps: Vec<Value>) -> Result<Option<Pairs>, Failure> {
         let answer =
             self.gateway.call("/v3/kv/txn", &json!({ "compare": conditions, "success": steps })).await?;
-        // The gateway leaves out what is false, empty or zero, and writes numbers as strings.
-        let text = |field: &Value| {
-            let bytes = BASE64_STANDARD.decode(field.as_str().unwrap_or_default())?;
-            anyhow::Ok(String::from_utf8_lossy(&bytes).into_owned())
-        };
-        let integer = |field: &Value| number(field.as_str().unwrap_or("0"));
         let mut pairs = Pairs::new();
         for response in answer["responses"].as_array().into_iter().flatten() {
             for pair in response["response_range"]["kvs"].as_array().into_iter().flatten() {
-                let key = number(text(&pair["key"])?.trim_start_matches(&self.prefix));
+                let key = self.key_of(pair)?;
                 let (revision, writes) = (integer(&pair["mod_revision"]), integer(&pair["version"]));
                 pairs.insert(key, Pair { value: text(&pair["value"])?, revision, writes });
             }
@@ -138,6 +156,16 @@ impl EtcdClient {
         let is_absent = self.unchanged(key, &Pairs::new());
         Ok(self.attempt(vec![is_absent], vec![self.put_step(key, value)]).await?.is_some())
     }
+}
+
+fn text(field: &Value) -> Result<String> {
+    let bytes = BASE64_STANDARD.decode(field.as_str().unwrap_or_default())?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// The gateway leaves out what is false, empty or zero, and writes numbers as strings.
+fn integer(field: &Value) -> i64 {
+    number(field.as_str().unwrap_or("0"))
 }
 
 fn entries(pairs: &Pairs) -> Entries {
@@ -171,6 +199,22 @@ impl Client for EtcdClient {
     }
 
     fn txn(&mut self) -> Result<&mut dyn Txn, Failure> {
+        Ok(self)
+    }
+
+    fn queue(&mut self) -> Result<&mut dyn Queue, Failure> {
+        Ok(self)
+    }
+
+    fn log(&mut self) -> Result<&mut dyn MessageLog, Failure> {
+        Ok(self)
+    }
+
+    fn lock(&mut self) -> Result<&mut dyn Lock, Failure> {
+        Ok(self)
+    }
+
+    fn change_feed(&mut self) -> Result<&mut dyn ChangeFeed, Failure> {
         Ok(self)
     }
 

@@ -9,6 +9,7 @@ use super::connection::Connection;
 use crate::client::stored::{GARBAGE, list, number};
 use crate::client::{Capability, Change, Client, Dialect, Entries, Entry, Failure};
 use crate::client::{Kv, MicroOp, Rows, Schema, Sql, Txn};
+use crate::client::{Lock, MessageLog, Queue};
 
 const COLUMNS: &str = "id BIGINT PRIMARY KEY, val BIGINT, items TEXT, version BIGINT DEFAULT 0";
 
@@ -21,7 +22,14 @@ pub struct SqlClient {
 }
 
 impl SqlClient {
-    pub const CAPABILITIES: [Capability; 3] = [Capability::Kv, Capability::Txn, Capability::Sql];
+    pub const CAPABILITIES: [Capability; 6] = [
+        Capability::Kv,
+        Capability::Txn,
+        Capability::Sql,
+        Capability::Queue,
+        Capability::Log,
+        Capability::Lock,
+    ];
 
     pub fn new(connection: Connection, namespace: &str, schema: &Schema) -> Self {
         Self {
@@ -194,6 +202,18 @@ impl Client for SqlClient {
     }
 
     fn sql(&mut self) -> Result<&mut dyn Sql, Failure> {
+        Ok(self)
+    }
+
+    fn queue(&mut self) -> Result<&mut dyn Queue, Failure> {
+        Ok(self)
+    }
+
+    fn log(&mut self) -> Result<&mut dyn MessageLog, Failure> {
+        Ok(self)
+    }
+
+    fn lock(&mut self) -> Result<&mut dyn Lock, Failure> {
         Ok(self)
     }
 

@@ -2,7 +2,9 @@
 
 mod client;
 mod connection;
+mod lock;
 mod login;
+mod messages;
 mod mysql;
 mod options;
 mod postgres;
