@@ -14,19 +14,14 @@ tests:
   - name: election
     workload: register
     script:
-      - {at: 1s, for: 7s, nemesis: {pause: {targets: leader}}}
-      - {on: {log: became leader at term}, for: 1s, nemesis: kill}",
+      - {at: 1s, for: 1s, nemesis: {kill: {targets: leader}}}
+      - {on: {log: became leader at term}, for: 1s, nemesis: pause}",
     );
     project.chaos(&["run", "tests.yaml"]).exits(0).says("became leader at term");
-    let [pause, kill] = &project.notes("election", "inject")[..] else { panic!("not two faults") };
-    let struck = kill["nodes"][0].as_str().unwrap();
-    assert_eq!(kill["nodes"].as_array().unwrap().len(), 1);
-    assert!(
-        kill["detail"].as_str().unwrap().starts_with(&format!("{struck}, as {struck} logged: ")),
-        "{kill}"
-    );
-    assert_eq!(pause["fault"], "pause");
-    assert!(
-        project.read(&format!("store/latest/election/{struck}/etcd.log")).contains("became leader at term")
-    );
+    let faults = project.notes("election", "inject");
+    let pause = faults.iter().find(|fault| fault["fault"] == "pause").unwrap();
+    let [struck] = &pause["nodes"].as_array().unwrap()[..] else { panic!("{pause}") };
+    let (struck, detail) = (struck.as_str().unwrap(), pause["detail"].as_str().unwrap());
+    let quote = detail.strip_prefix(&format!("{struck}, as {struck} logged: ")).expect(detail);
+    assert!(project.read(&format!("store/latest/election/{struck}/etcd.log")).contains(quote));
 }
