@@ -154,6 +154,7 @@ async fn prepare() -> Result<()> {
         ("passwd", passwd),
         ("group", group),
         ("nsswitch.conf", lookup),
+        ("node.sh", include_str!("node.sh").to_owned()),
     ] {
         std::fs::write(Path::new(FOLDER).join(file), contents)?;
     }
@@ -164,7 +165,7 @@ async fn start_node(index: usize, shared: &BTreeSet<PathBuf>) -> Result<Child> {
     // In its own process group, so that it is still there to be healed after Ctrl-C.
     let mut node = Command::new("unshare")
         .args(["--net", "--mount", "--pid", "--uts", "--ipc", "--fork", "--kill-child", "--mount-proc"])
-        .args(["bash", "-c", include_str!("node.sh"), "chaos-node", &name(index), &address(index), FOLDER])
+        .args(["bash", &format!("{FOLDER}/node.sh"), &name(index), &address(index), FOLDER])
         .arg(shared::node_path())
         .args(shared)
         .env_clear()

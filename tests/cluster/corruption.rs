@@ -47,7 +47,7 @@ fn damage_lands_anywhere_in_what_is_written() {
 #[test]
 fn an_old_chunk_is_what_the_server_had_written_before() {
     let fault = "{corrupt-file: {file: counter, mode: old-chunk}}";
-    let project = lab(1, &script("{etcd: {from: bin}}", "2s", [("2s", fault)]));
+    let project = lab(1, &script("{etcd: {from: bin}}", "3s", [("2s", fault)]));
     let count = r#"cd /opt/chaos/data; [ ! -e counter ] || echo "found $(cat counter) after $(cat /tmp/last)"
         for ((i = 1; ; i++)); do echo $i 1<>/tmp/last; printf %016d $i 1<>counter; sleep 0.1; done &
         exec $etcd "$@""#;

@@ -161,7 +161,7 @@ fn disk_faults_strike_only_the_data_and_keep_what_was_synced() {
         ("100ms", "{disk-full: {targets: [n1]}}", "n1: a write fails for lack of space"),
         ("100ms", "{power-loss: {targets: [n1]}}", "n1: "),
     ];
-    let project = lab(3, &script_of("3s", table));
+    let project = lab(3, &script_of("4s", table));
     let ran = project.chaos(&["run", "tests.yaml"]);
     if !is_root() {
         ran.exits(254).says("needs root");
