@@ -141,6 +141,7 @@ impl Default for Registry {
             .nemesis::<nemesis::DiskFull>("disk-full")
             .nemesis::<nemesis::SlowDisk>("slow-disk")
             .nemesis::<nemesis::CorruptFile>("corrupt-file")
+            .nemesis::<nemesis::Ddl>("ddl")
             .nemesis::<db::LeaderTransfer>("leader-transfer")
             .nemesis::<db::ShuffleLeader>("shuffle-leader")
             .nemesis::<db::ShuffleRegion>("shuffle-region")

@@ -213,4 +213,7 @@ pub struct OpView {
     pub call_time: Option<u64>,
     /// The time of its result, on the same clock.
     pub return_time: Option<u64>,
+    /// The statements that its client sent, if the history has them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sql: Vec<String>,
 }

@@ -24,6 +24,10 @@ impl From<Op<'_>> for OpView {
             value: op.value().to_json(),
             call_time: op.call_time(),
             return_time: op.return_time(),
+            sql: op
+                .field("sql")
+                .and_then(|sql| serde_json::from_value(sql.to_json()).ok())
+                .unwrap_or_default(),
         }
     }
 }

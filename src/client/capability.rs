@@ -150,7 +150,8 @@ pub trait Sql: Send {
     /// Which SQL the server speaks.
     fn dialect(&self) -> Dialect;
 
-    /// The table that holds `key`. Its columns are `id` (the key), `val`, `items` (a list, as `1,2,3`) and `version`.
+    /// The table that holds `key`. Its columns are `id` (the key), `sk` (the key again, in a secondary index),
+    /// `val`, `items` (a list, as `1,2,3`) and `version`. Name those that you use: the `ddl` fault adds more.
     fn table(&self, key: i64) -> String;
 
     /// Runs one statement, which commits by itself.

@@ -17,6 +17,7 @@ mod tls;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use fastrand::Rng;
 
 pub use capability::{Capability, Change, Dialect, Entries, Entry, Kv, Rows, Sql, Txn};
 pub use coordination::{ChangeFeed, Lock, MessageLog, Queue, Watched};
@@ -83,6 +84,16 @@ pub trait Client: Send {
     /// Another client, such as one of a replica, that serves the requests that only read.
     fn reader(&mut self) -> Option<&mut dyn Client> {
         None
+    }
+
+    /// Lets it draw among ways to do the same thing, as the built-in SQL clients do among forms of a
+    /// statement. It is not called for the final reads, nor if the workload writes SQL of its own.
+    fn vary(&mut self, _rng: Rng) {}
+
+    /// The statements that it has sent since the last call. They are asked for after each operation,
+    /// however it ends, and go into the history as `sql`, for witnesses to show.
+    fn take_statements(&mut self) -> Vec<String> {
+        Vec::new()
     }
 
     /// Removes what `set_up` and the workload created, from a database that chaos will not wipe.

@@ -27,13 +27,6 @@ pub enum Response {
     Txn(Vec<MicroOp>),
     /// Goes into the history as it is.
     Other(Value),
-    /// Like `Other`, with more for the record.
-    Detailed {
-        /// The record's `value`.
-        value: Value,
-        /// The record's `details`, such as the statements that were sent.
-        details: Value,
-    },
 }
 
 impl Response {
@@ -96,16 +89,10 @@ impl Serialize for Payload<'_> {
             Some(Response::Numbers(numbers)) => self.write_value(&mut record, numbers),
             Some(Response::Accounts(all)) => self.write_value(&mut record, &Column(all, |it| it.balance)),
             Some(Response::Txn(steps)) => self.write_value(&mut record, steps),
-            Some(Response::Other(value) | Response::Detailed { value, .. }) => {
-                self.write_value(&mut record, value)
-            }
+            Some(Response::Other(value)) => self.write_value(&mut record, value),
         }?;
-        match self.response {
-            Some(Response::Accounts(accounts) | Response::Transferred(accounts)) => {
-                record.serialize_entry("versions", &Column(accounts, |it| it.version))?
-            }
-            Some(Response::Detailed { details, .. }) => record.serialize_entry("details", details)?,
-            _ => {}
+        if let Some(Response::Accounts(accounts) | Response::Transferred(accounts)) = self.response {
+            record.serialize_entry("versions", &Column(accounts, |it| it.version))?;
         }
         record.end()
     }
@@ -129,7 +116,6 @@ mod tests {
     #[test]
     fn a_record_has_the_value_of_the_response_or_else_of_the_request() {
         let account = BTreeMap::from([(3, Account { balance: 7, version: 1 })]);
-        let detailed = Response::Detailed { value: json!(1), details: json!("SELECT 1") };
         for (request, response, fields) in [
             (Request::Cas { key: Some(2), old: 0, new: 1 }, None, json!({ "value": [2, [0, 1]] })),
             (Request::Insert(4), Some(Response::Done), json!({ "value": 4 })),
@@ -139,7 +125,6 @@ mod tests {
                 Some(Response::Accounts(account)),
                 json!({ "value": { "3": 7 }, "versions": { "3": 1 } }),
             ),
-            (Request::ReadCounter, Some(detailed), json!({ "value": 1, "details": "SELECT 1" })),
         ] {
             assert_eq!(json!(Payload { request: &request, response: response.as_ref() }), fields);
         }

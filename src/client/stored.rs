@@ -11,3 +11,7 @@ pub fn number(text: &str) -> i64 {
 pub fn list(text: &str) -> Vec<i64> {
     text.split_terminator(',').map(number).collect()
 }
+
+pub fn text_of(list: &[i64]) -> String {
+    list.iter().map(i64::to_string).collect::<Vec<_>>().join(",")
+}

@@ -140,6 +140,10 @@ fn check_nemesis(nemesis: &dyn Nemesis, test: &Test) -> Result<()> {
         !matches!(nemesis.targets(), Targets::Leader | Targets::Follower) || test.db.it.has_leaders(),
         "{db} names no leader; choose other `targets`, or give a `custom` database a `leader` command"
     );
+    let offered = test.db.it.profile().capabilities;
+    if let Some(lacking) = nemesis.capabilities().iter().find(|it| !offered.contains(it)) {
+        bail!("it needs the capability `{lacking}`, which the client of {db} lacks; choose another fault");
+    }
     if let Some(process) = nemesis.process() {
         let is_known = processes.iter().any(|known| known == process);
         ensure!(is_known, "{db} has no process `{process}`; choose one of {}", processes.join(", "));

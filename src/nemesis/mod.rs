@@ -1,6 +1,7 @@
 //! Faults, each with its proof and its undo.
 
 mod clock;
+mod ddl;
 mod disk;
 mod fault;
 mod firewall;
@@ -16,6 +17,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 pub(crate) use clock::Clock;
+pub(crate) use ddl::Ddl;
 pub(crate) use disk::{CorruptFile, DiskFull, PowerLoss, SlowDisk};
 pub use fault::{Deployment, Fault};
 pub(crate) use packets::{Bandwidth, PacketDelay, PacketLoss};
@@ -23,6 +25,7 @@ pub(crate) use partition::Partition;
 pub(crate) use process::{GracefulStop, Kill, Pause};
 pub use targets::Targets;
 
+use crate::client::Capability;
 use crate::os::{Cluster, Node};
 
 /// A kind of fault. Its fields are its options in a tests file.
@@ -39,6 +42,16 @@ pub trait Nemesis: Send + Sync {
     /// What it takes for granted, so that a test that lacks it is refused before the run.
     fn needs(&self) -> Needs {
         Needs::default()
+    }
+
+    /// What it needs of the database's [client](Deployment::connect).
+    fn capabilities(&self) -> &[Capability] {
+        &[]
+    }
+
+    /// Whether it runs commands on the nodes. If no fault does, chaos does not log in to an attached database's.
+    fn needs_login(&self) -> bool {
+        true
     }
 
     /// Says why `node` cannot have this fault, if so. It must change nothing.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use console::{StyledObject, style};
 
-use super::argument::{Argument, is_transaction};
+use super::argument::{Argument, Transcript, is_transaction};
 use crate::checker::{Anomaly, Judgement, OpView, Picture, Verdict};
 use crate::history::seconds;
 
@@ -95,6 +95,25 @@ fn witness(anomaly: &Anomaly) -> Vec<String> {
     }
     lines.extend(argument.closing.iter().copied().map(step));
     lines.extend(table(&argument, &anomaly.picture));
+    lines.extend(sql(&argument.transcripts()));
+    lines
+}
+
+/// The statements of the first few operations, each under its operation's name.
+fn sql(transcripts: &[Transcript]) -> Vec<String> {
+    const MOST: usize = 6;
+    let width = transcripts.iter().map(|it| it.name.len()).max().unwrap_or_default();
+    let mut lines =
+        Vec::from_iter((!transcripts.is_empty()).then(|| format!("    {}:", style("as SQL").dim())));
+    for Transcript { name, statements } in transcripts.iter().take(MOST) {
+        let names = std::iter::once(name.as_str()).chain(std::iter::repeat(""));
+        lines.extend(
+            names.zip(statements).map(|(name, it)| format!("      {name:width$}  {}", printable(it))),
+        );
+    }
+    if transcripts.len() > MOST {
+        lines.push(format!("      {}", style("The report and --json have that of the others.").dim()));
+    }
     lines
 }
 

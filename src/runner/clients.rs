@@ -63,6 +63,8 @@ pub struct Worker {
     /// One connection's number in the history. The next connection's is `seat.clients` higher.
     process: u64,
     rng: Rng,
+    /// The final reads are made in the plainest way, which is the quickest.
+    is_final: bool,
     driver: Option<Driver>,
 }
 
@@ -106,6 +108,7 @@ fn seat_workers(shared: &Arc<Shared>, clients: usize, first_process: u64, seed: 
         node: nodes[index % nodes.len()].clone(),
         process: first_process + index as u64,
         rng: rng.fork(),
+        is_final: false,
         driver: None,
     };
     Ok((0..clients).map(worker).collect())
@@ -159,6 +162,7 @@ impl Worker {
     }
 
     async fn read_finally(mut self) {
+        self.is_final = true;
         let requests = self.shared.workload.lock().unwrap().final_requests(self.seat);
         let allowance = FINAL_READ_PER_OPERATION.mul_f64(self.shared.recorder.counts().ok as f64);
         let (shared, seat) = (self.shared.clone(), self.seat);
@@ -209,7 +213,8 @@ impl Worker {
             }
             Err(error) => Err(Failure::Aborted(format!("cannot connect: {error:#}"))),
         };
-        recorder.result(caller, request, &result);
+        let statements = self.driver.as_mut().map(Driver::take_statements).unwrap_or_default();
+        recorder.result(caller, request, &result, &statements);
         let ending = match &result {
             Ok(response) => Ending::Ok(response),
             Err(Failure::Unknown(_)) => Ending::Info,
@@ -232,6 +237,13 @@ impl Worker {
         let Shared { db, cluster, schema, .. } = &*self.shared;
         let client =
             timeout(limit, db.connect(cluster, &self.node, schema)).await.ok().context("timed out")??;
-        Ok(Driver::new(self.operations.clone(), client))
+        let mut driver = Driver::new(self.operations.clone(), client);
+        if !self.is_final {
+            driver.vary(self.rng.fork());
+        }
+        Ok(driver)
     }
 }
+
+#[cfg(test)]
+mod tests;

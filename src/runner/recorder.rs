@@ -1,5 +1,6 @@
 //! Writes the history as the run goes, in one sequence.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -67,6 +68,8 @@ struct Line<'a> {
     node: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a str>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    sql: &'a [Cow<'a, str>],
 }
 
 impl<'a> Line<'a> {
@@ -77,7 +80,7 @@ impl<'a> Line<'a> {
         response: Option<&'a Response>,
     ) -> Self {
         let (Caller { process, node, .. }, payload) = (caller, Payload { request, response });
-        Self { process, r#type, f: request.f(), payload, node, error: None }
+        Self { process, r#type, f: request.f(), payload, node, error: None, sql: &[] }
     }
 }
 
@@ -118,18 +121,25 @@ impl Recorder {
         self.append(&Line::new(caller, "invoke", request, None), |_, _| ());
     }
 
-    /// Must come after the last byte of the answer is read.
-    pub fn result(&self, caller: Caller, request: &Request, result: &Result<Response, Failure>) {
+    /// Must come after the last byte of the answer is read. `sql` is what the client sent for it.
+    pub fn result(
+        &self,
+        caller: Caller,
+        request: &Request,
+        result: &Result<Response, Failure>,
+        sql: &[String],
+    ) {
+        let sql: &[_] = &sql.iter().map(|statement| crate::secrets::mask(statement)).collect::<Vec<_>>();
         let failure = match result {
             Ok(response) => {
-                let line = Line::new(caller, "ok", request, Some(response));
+                let line = Line { sql, ..Line::new(caller, "ok", request, Some(response)) };
                 return self.append(&line, |sequence, time| sequence.count_success(caller.home, time));
             }
             Err(failure) => failure,
         };
         let message = crate::secrets::mask(failure.message());
         let error = Some(&message[..message.floor_char_boundary(MAX_ERROR_CHARS)]);
-        let line = |outcome| Line { error, ..Line::new(caller, outcome, request, None) };
+        let line = |outcome| Line { error, sql, ..Line::new(caller, outcome, request, None) };
         match failure {
             Failure::Unknown(_) => self.append(&line("info"), |sequence, _| sequence.counts.info += 1),
             _ => self.append(&line("fail"), |sequence, _| sequence.counts.fail += 1),

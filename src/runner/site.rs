@@ -102,7 +102,7 @@ impl Site for LeasedNodes<'_> {
 
     async fn undo(&self, fault: u32) -> Result<()> {
         let undo = sh!("undo", fault);
-        on_each(self.cluster.nodes(), |node| node.run(&undo)).await.map(drop)
+        on_each(&self.lease.held(), |node| node.run(&undo)).await.map(drop)
     }
 
     async fn undo_all(&self) -> Result<()> {

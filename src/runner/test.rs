@@ -49,7 +49,7 @@ impl Test {
     }
 
     pub fn needs_login(&self) -> bool {
-        self.owns_db() || !self.nemeses.is_empty()
+        self.owns_db() || self.nemeses.iter().any(|nemesis| nemesis.it.needs_login())
     }
 
     pub fn is_in_lab(&self) -> bool {

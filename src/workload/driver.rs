@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use fastrand::Rng;
 
 use super::{Operations, Workload};
 use crate::client::{Capability, Client, Failure, Request, Response};
@@ -48,6 +49,18 @@ impl Driver {
             Capability::Requests => false,
         });
         Self { client, interpreter: operations.clone(), operations: has_all.then_some(operations) }
+    }
+
+    /// Lets the client draw among its forms, unless the workload writes rows itself: one that left out
+    /// `sk` would be missed by a read through the index.
+    pub fn vary(&mut self, rng: Rng) {
+        if !self.operations.as_ref().is_some_and(|it| it.needs().contains(&Capability::Sql)) {
+            self.client.vary(rng);
+        }
+    }
+
+    pub fn take_statements(&mut self) -> Vec<String> {
+        self.client.take_statements()
     }
 
     /// Creates the tables, and the workload's first data.

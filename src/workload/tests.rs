@@ -146,3 +146,28 @@ async fn a_client_without_the_capabilities_gets_the_requests_as_data() {
     let unanswered = driver.perform(&Request::Txn(vec![MicroOp::Read(0, None)])).await;
     assert!(matches!(unanswered, Err(Failure::Unknown(_))), "{unanswered:?}");
 }
+
+/// Has only the methods that a workload must have.
+struct Bare(Schema);
+
+impl Workload for Bare {
+    fn schema(&self) -> Schema {
+        self.0.clone()
+    }
+
+    fn check(&self, _: usize, _: Promise) -> Settings {
+        Settings::new("counter")
+    }
+
+    fn next(&mut self, _: Seat, _: &mut Rng) -> Request {
+        Request::ReadCounter
+    }
+}
+
+#[test]
+fn a_workload_without_operations_borrows_the_built_in_ones_or_needs_a_client_of_its_own() {
+    let (built_in, own) = (Bare(Schema::Counter), Bare(Schema::Other("tickets".into())));
+    assert!(require(&built_in, &[Capability::Kv]).is_ok() && require(&own, &[]).is_ok());
+    let refusal = require(&own, &[Capability::Kv]).unwrap_err().to_string();
+    assert!(refusal.contains("give the workload `operations`"), "{refusal}");
+}

@@ -9,6 +9,7 @@ mod custom;
 mod endings;
 mod etcd;
 mod faults;
+mod forms;
 mod harness;
 mod install;
 mod lab;

@@ -20,6 +20,13 @@ fn postgres_allows_write_skew_below_serializable() {
     let project = example("postgres");
     finds(&project, "write-skew", "G2-item", "serializable");
     assert_eq!(project.anomalies("write-skew"), ["G2-item"], "snapshot isolation allows nothing else");
+
+    let sql = &project.result("write-skew")["anomalies"][0]["operations"][0]["sql"];
+    assert_eq!(sql[0], "BEGIN");
+    let statement = sql[1].as_str().unwrap();
+    project.chaos(&["check", "store/latest/write-skew"]).exits(1).says("as SQL").says(statement);
+    let escaped = statement.replace('<', "&lt;").replace('>', "&gt;");
+    assert!(project.read("store/latest/write-skew/report.html").contains(&format!("BEGIN\n{escaped}")));
 }
 
 #[test]

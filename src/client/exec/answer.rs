@@ -17,6 +17,9 @@ pub struct Answer {
     value: Option<Value>,
     versions: Option<Value>,
     error: Option<Value>,
+    /// What the program sent to the database, for witnesses to show.
+    #[serde(default)]
+    pub sql: Vec<String>,
 }
 
 #[derive(Deserialize)]

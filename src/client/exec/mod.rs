@@ -18,6 +18,7 @@ use super::{Client, Failure, Request, Response, Schema};
 pub struct ExecClient {
     program: Program,
     schema: Value,
+    statements: Vec<String>,
 }
 
 impl ExecClient {
@@ -32,7 +33,7 @@ impl ExecClient {
             Schema::Counter => json!({ "kind": "counter" }),
             Schema::Other(kind) => json!({ "kind": kind }),
         };
-        Self { program, schema }
+        Self { program, schema, statements: Vec::new() }
     }
 }
 
@@ -43,7 +44,13 @@ impl Client for ExecClient {
     }
 
     async fn invoke(&mut self, request: &Request) -> Result<Response, Failure> {
-        self.program.ask(request.f(), request.key(), json!(request), &self.schema).await?.response(request)
+        let mut answer = self.program.ask(request.f(), request.key(), json!(request), &self.schema).await?;
+        self.statements = std::mem::take(&mut answer.sql);
+        answer.response(request)
+    }
+
+    fn take_statements(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.statements)
     }
 
     async fn tear_down(&mut self) -> Result<()> {

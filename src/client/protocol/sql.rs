@@ -1,12 +1,12 @@
 //! The options of `client: mysql` and `client: postgres`.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::access::{Ports, password};
 use crate::checker::Consistency;
-use crate::client::sql::{Connection, Dialect, Login, SqlOptions};
+use crate::client::sql::{Connection, Dialect, Isolation, Login, SqlOptions};
 use crate::client::tls::TlsOption;
 use crate::options::Text;
 use crate::os::{Cluster, Node};
@@ -76,21 +76,13 @@ impl SqlServer {
 
     /// What every server that speaks `dialect` means by the name of the session's level.
     pub async fn level(&self, dialect: Dialect, cluster: &Cluster) -> Result<Consistency> {
-        let ask = match dialect {
-            Dialect::Mysql => {
-                "SHOW VARIABLES WHERE Variable_name IN ('tx_isolation', 'transaction_isolation')"
-            }
-            Dialect::Postgres => "SHOW transaction_isolation",
-        };
-        let name = async { self.open(dialect, cluster, &cluster.nodes()[0]).await?.value(ask).await }.await;
-        let unknown = "the server does not tell its isolation level; set `consistency`";
-        let name = name.context(unknown)?.context(unknown)?;
-        Ok(match (name.to_lowercase().replace('-', " ").as_str(), dialect) {
-            ("serializable", _) => Consistency::Serializable,
-            ("repeatable read", Dialect::Postgres) => Consistency::SnapshotIsolation,
-            ("repeatable read" | "read committed", _) => Consistency::ReadCommitted,
-            ("read uncommitted", _) => Consistency::ReadUncommitted,
-            _ => bail!("chaos does not know the isolation level `{name}`; set `consistency`"),
+        let level = async { self.open(dialect, cluster, &cluster.nodes()[0]).await?.isolation().await };
+        let level = level.await.context("the server does not tell its isolation level; set `consistency`")?;
+        Ok(match (level, dialect) {
+            (Isolation::Serializable, _) => Consistency::Serializable,
+            (Isolation::RepeatableRead, Dialect::Postgres) => Consistency::SnapshotIsolation,
+            (Isolation::RepeatableRead | Isolation::ReadCommitted, _) => Consistency::ReadCommitted,
+            (Isolation::ReadUncommitted, _) => Consistency::ReadUncommitted,
         })
     }
 }

@@ -2,18 +2,25 @@
 
 mod client;
 mod connection;
+mod forms;
+mod isolation;
+mod keys;
 mod lock;
 mod login;
 mod messages;
 mod mysql;
 mod options;
 mod postgres;
+mod statement;
+mod table;
 #[cfg(test)]
 mod tests;
 
 pub use client::SqlClient;
 pub use connection::Connection;
+pub use isolation::Isolation;
 pub use login::Login;
-pub use options::{Isolation, Session, SqlOptions};
+pub use options::{Session, SqlOptions};
+pub use table::{INDEXED, index_of};
 
 pub use super::Dialect;

@@ -2,20 +2,23 @@
 
 use anyhow::Result;
 use mysql_async::prelude::Queryable;
-use mysql_async::{ClientIdentity, Conn, Error, OptsBuilder, Row, SslOpts};
+use mysql_async::{ClientIdentity, Conn, Error, OptsBuilder, Row, SslOpts, Value};
 
 use super::login::Login;
+use super::statement::{Parameter, Statement};
+use crate::client::stored::text_of;
 use crate::client::tls::Tls;
 use crate::client::{Failure, Rows};
 
 /// The words must match too, since others use these numbers: in OceanBase, 8002 is a shutdown.
-const TIDB_CONFLICTS: [(u16, &str); 7] = [
+const TIDB_CONFLICTS: [(u16, &str); 8] = [
     (8002, "can not retry select for update"),
     (8005, "Write conflict"),
     (8022, "safe to retry"),
     (8028, "Information schema is changed"),
     (9007, "Write conflict"),
-    // 2.1 has no codes for a conflict in the first phase of a commit, or on a latch before that.
+    // 2.1 has no codes for a conflict in the first phase of a commit, on a latch before that, or with DDL.
+    (1105, "Information schema is changed"),
     (1105, "WriteConflict"),
     (1105, "[try again later]: startTS "),
 ];
@@ -42,13 +45,28 @@ impl Wire {
     }
 
     pub async fn query(&mut self, statement: &str) -> Result<Rows, Failure> {
-        let rows: Vec<Row> = self.0.query(statement).await.map_err(sort)?;
+        let rows = self.0.query(statement).await.map_err(sort)?;
+        Ok(self.answer(rows))
+    }
+
+    pub async fn query_prepared(&mut self, statement: &Statement) -> Result<Rows, Failure> {
+        let value = |parameter: &Parameter| match parameter {
+            Parameter::Number(number) => Value::Int(*number),
+            Parameter::List(list) => text_of(list).into(),
+        };
+        let parameters: Vec<Value> = statement.parameters.iter().map(value).collect();
+        let rows = self.0.exec(statement.template.as_str(), parameters).await.map_err(sort)?;
+        Ok(self.answer(rows))
+    }
+
+    fn answer(&self, rows: Vec<Row>) -> Rows {
         let text = |value| match value {
-            mysql_async::Value::Bytes(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
-            _ => String::new(),
+            Value::Bytes(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+            Value::NULL => String::new(),
+            number => number.as_sql(true),
         };
         let rows = rows.into_iter().map(|row| row.unwrap().into_iter().map(text).collect()).collect();
-        Ok(Rows { rows, matched: self.0.affected_rows() })
+        Rows { rows, matched: self.0.affected_rows() }
     }
 }
 
@@ -103,6 +121,7 @@ mod tests {
         assert!(is_definite(1213, "Deadlock found"));
         assert!(is_definite(1105, "[try again later]: WriteConflict: startTS=1"));
         assert!(is_definite(1105, "[try again later]: startTS 1 is stale"));
+        assert!(is_definite(1105, "Information schema is changed."));
         assert!(!is_definite(1105, "something else [try again later]"));
         assert!(is_definite(8002, "[7] can not retry select for update statement"));
         assert!(!is_definite(8002, "Server is stopping"));

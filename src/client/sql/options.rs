@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::forms::Form;
+use super::isolation::Isolation;
 use crate::client::Dialect;
 use crate::options::{List, Text};
 
@@ -14,6 +16,8 @@ pub struct SqlOptions {
     pub isolation: Option<Isolation>,
     /// Whether reads in a transaction are FOR UPDATE. Default: only a transfer's.
     pub locking_reads: Option<bool>,
+    /// The ways to write a statement that are drawn, beside the plainest. Default: all that are sound on the server.
+    pub forms: Option<List<Form>>,
     /// SQL to run on each new connection.
     pub session: List<Text>,
 }
@@ -24,22 +28,13 @@ pub struct Session<'a> {
     pub statements: &'a [Text],
 }
 
-/// A level as SQL names it, which says little about what it gives.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Isolation {
-    ReadUncommitted,
-    ReadCommitted,
-    RepeatableRead,
-    Serializable,
-}
-
 impl SqlOptions {
     /// These over `defaults`. The statements of both run, those of `defaults` first.
     pub fn or(&self, defaults: &Self) -> Self {
         Self {
             isolation: self.isolation.or(defaults.isolation),
             locking_reads: self.locking_reads.or(defaults.locking_reads),
+            forms: self.forms.clone().or_else(|| defaults.forms.clone()),
             session: List([&defaults.session.0[..], &self.session.0].concat()),
         }
     }
@@ -50,22 +45,5 @@ impl SqlOptions {
         let autocommit = (dialect == Dialect::Mysql).then(|| "SET autocommit = 1".to_owned());
         let isolation = self.isolation.map(|level| level.statement(dialect));
         autocommit.into_iter().chain(isolation).chain(self.session.0.iter().map(Text::to_string)).collect()
-    }
-}
-
-impl Isolation {
-    fn statement(self, dialect: Dialect) -> String {
-        let level = match self {
-            Self::ReadUncommitted => "READ UNCOMMITTED",
-            Self::ReadCommitted => "READ COMMITTED",
-            Self::RepeatableRead => "REPEATABLE READ",
-            Self::Serializable => "SERIALIZABLE",
-        };
-        match dialect {
-            Dialect::Mysql => format!("SET SESSION TRANSACTION ISOLATION LEVEL {level}"),
-            Dialect::Postgres => {
-                format!("SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL {level}")
-            }
-        }
     }
 }

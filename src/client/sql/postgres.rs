@@ -1,16 +1,25 @@
 //! The PostgreSQL protocol.
 
+use std::collections::HashMap;
+use std::pin::pin;
+
 use anyhow::Result;
+use futures::TryStreamExt;
 use tokio_postgres::config::SslMode;
-use tokio_postgres::{Client, Config, Error, NoTls, SimpleQueryMessage};
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, Config, Error, NoTls, Row, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::login::Login;
+use super::statement::{Parameter, Statement};
+use crate::client::stored::text_of;
 use crate::client::{Failure, Rows, tls};
 
 pub struct Wire {
     client: Client,
+    /// By their templates.
+    prepared: HashMap<String, tokio_postgres::Statement>,
     /// Owns the socket, which must close with us even if the server is silent.
     _io: AbortOnDropHandle<Result<(), Error>>,
 }
@@ -37,7 +46,7 @@ impl Wire {
     }
 
     fn start((client, io): (Client, impl Future<Output = Result<(), Error>> + Send + 'static)) -> Self {
-        Self { client, _io: AbortOnDropHandle::new(tokio::spawn(io)) }
+        Self { client, prepared: HashMap::new(), _io: AbortOnDropHandle::new(tokio::spawn(io)) }
     }
 
     pub async fn query(&mut self, statement: &str) -> Result<Rows, Failure> {
@@ -55,6 +64,36 @@ impl Wire {
         }
         Ok(result)
     }
+
+    pub async fn query_prepared(&mut self, statement: &Statement) -> Result<Rows, Failure> {
+        let (values, types): (Vec<_>, Vec<_>) = statement.parameters.iter().map(typed).unzip();
+        if !self.prepared.contains_key(&statement.template) {
+            let prepared = self.client.prepare_typed(&statement.numbered(), &types).await.map_err(sort)?;
+            self.prepared.insert(statement.template.clone(), prepared);
+        }
+        let answer = self.client.query_raw(&self.prepared[&statement.template], values).await;
+        let (mut answer, mut rows) = (pin!(answer.map_err(sort)?), Vec::new());
+        // To the very end: the error of a commit comes after the rows and their count.
+        while let Some(row) = answer.try_next().await.map_err(sort)? {
+            rows.push((0..row.len()).map(|column| text(&row, column)).collect::<Result<_, _>>()?);
+        }
+        Ok(Rows { rows, matched: answer.rows_affected().unwrap_or_default() })
+    }
+}
+
+fn typed(parameter: &Parameter) -> (Box<dyn ToSql + Send + Sync>, Type) {
+    match parameter {
+        Parameter::Number(number) => (Box::new(*number), Type::INT8),
+        Parameter::List(list) => (Box::new(text_of(list)), Type::TEXT),
+    }
+}
+
+fn text(row: &Row, column: usize) -> Result<String, Error> {
+    let text = match *row.columns()[column].type_() {
+        Type::INT8 => row.try_get::<_, Option<i64>>(column)?.map(|number| number.to_string()),
+        _ => row.try_get(column)?,
+    };
+    Ok(text.unwrap_or_default())
 }
 
 fn sort(error: Error) -> Failure {

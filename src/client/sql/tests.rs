@@ -107,7 +107,7 @@ async fn so_does_a_single_write() {
 
 #[tokio::test]
 async fn two_rows_with_one_key_reach_the_checker_as_garbage() {
-    let read = client(vec![("SELECT", Reply::Rows(&[&["1"], &["1"]]))]).await.get(0).await;
+    let read = client(vec![("SELECT", Reply::Rows(&[&["0", "1"], &["0", "1"]]))]).await.get(0).await;
     assert_eq!(read, Ok(Some(GARBAGE)));
 
     let rows = Reply::Rows(&[&["0", "5", "0"], &["1", "5", "0"], &["0", "5", "0"]]);

@@ -1,12 +1,14 @@
 //! The argument of an anomaly, cut down to what it uses. The terminal and the report both tell it from here.
 
 mod cycles;
+mod statements;
 mod values;
 
 use rustc_hash::FxHashSet;
 
 use crate::checker::{Anomaly, OpView, Picture};
 pub use cycles::Link;
+pub use statements::Transcript;
 pub use values::{Values, bare, is_transaction};
 
 /// A witness has a few operations. This bounds what is shown if one does not.
@@ -59,6 +61,11 @@ impl<'a> Argument<'a> {
         let keys = links().filter_map(|link| link.key);
         let values = Values::new(&operations, &anomaly.picture, sentences.chain([&*anomaly.summary]), keys);
         Self { opening, cycles, closing, operations, values }
+    }
+
+    /// The SQL of each operation that has any.
+    pub fn transcripts(&self) -> Vec<Transcript<'a>> {
+        self.operations.iter().copied().filter_map(Transcript::of).collect()
     }
 }
 

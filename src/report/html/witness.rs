@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Report, cycle, page, text, timeline};
 use crate::checker::{Anomaly, OpView, Picture};
-use crate::report::argument::{Argument, is_transaction};
+use crate::report::argument::{Argument, Transcript, is_transaction};
 
 const MOST_ANOMALIES: usize = 16;
 /// A witness has a few steps, cases and edges. This bounds the page if one does not.
@@ -95,9 +95,19 @@ fn explanation(anomaly: &Anomaly, report: &Report) -> Markup {
         },
     };
     html! {
-        .card { (body) }
+        .card { (body) (sql(&argument.transcripts())) }
         (page::omitted(cycles.len(), MOST_PARTS, "case"))
         (page::omitted(anomaly.operations.len(), operations.len(), "operation"))
+    }
+}
+
+fn sql(transcripts: &[Transcript]) -> Markup {
+    html! {
+        @if !transcripts.is_empty() {
+            dl.sql {
+                @for it in transcripts { dt { (it.name) } dd { pre { (it.statements.join("\n")) } } }
+            }
+        }
     }
 }
 

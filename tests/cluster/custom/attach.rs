@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use crate::harness::{CHAOS, Project, Ran, eventually};
 
 /// Starts `server` on n1, and waits until `probe` succeeds there.
@@ -110,4 +112,27 @@ tests: [{workload: {list-append: {tables: 2}}}, {workload: register}]",
     Ran::of(Command::new("grep").args(["-r", "s3cret"]).arg(project.path("store"))).exits(1);
     let tables = sql("SELECT tablename, id FROM pg_tables, chaos_0 WHERE schemaname = 'public'");
     assert_eq!(project.on("n1", &tables), "chaos_0|7\n");
+
+    // `ddl` needs no login either, and puts the table back as it was.
+    let settings = project.read("tests.yaml").replace("ops-per-client: 30", "rate: 50\ntime: 5m");
+    let (settings, _) = settings.split_once("tests:").unwrap();
+    project.write(
+        "ddl.yaml",
+        format!("{settings}tests: [{{workload: bank, script: [{{at: 1s, for: 1s, nemesis: ddl}}]}}]"),
+    );
+    project.write("chaos", format!("DB_PASSWORD='{PASSWORD}' exec {CHAOS} run ddl.yaml --json >events"));
+    let mut chaos = project.command("sh").arg("chaos").spawn().unwrap();
+    eventually("the fault's end", || {
+        project.path("events").exists() && project.read("events").contains(r#""f":"heal""#)
+    });
+    let ours = "SELECT oid FROM pg_class WHERE relkind = 'r' AND relowner = 'tester'::regrole";
+    let columns =
+        format!("SELECT attname FROM pg_attribute WHERE attrelid IN ({ours}) AND attnum > 0 ORDER BY attnum");
+    let indexes =
+        format!("SELECT indkey FROM pg_index WHERE indrelid IN ({ours}) AND indisvalid ORDER BY indexrelid");
+    let [columns, indexes] = [columns, indexes].map(|list| project.on("n1", &sql(&list)));
+    kill_process(Pid::from_child(&chaos), Signal::INT).unwrap();
+    assert_eq!(chaos.wait().unwrap().code(), Some(130));
+    assert_eq!(columns, "id\nsk\nval\nitems\nversion\n........pg.dropped.6........\n");
+    assert_eq!(indexes, "1\n2 3\n");
 }
