@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 
 use super::{read, records};
-use crate::harness::{Project, Ran, eventually};
+use crate::harness::{CHAOS, Project, Ran, eventually};
 
 /// Nothing listens on port 1, so a login would fail.
 fn project(tests: &str) -> Project {
@@ -76,9 +76,13 @@ fn a_hang_a_crash_and_junk_are_info() {
     // A pass needs a write that committed, and a few transactions may all be reads.
     let settings = "workload: list-append\nclients: 1\nops-per-client: 50\ntime: 5m";
     let project = project(&format!("{settings}\ntests:\n{}", cases.map(test).concat()));
-    let ran = project.chaos(&["run", "tests.yaml"]).exits(0);
+    let ran = project.chaos(&["run", "tests.yaml"]);
     assert!(!ran.output.contains('\x1b'));
     for (how, error) in cases {
+        // While its only client is stuck nothing is served, which may be too much of so short a test.
+        let result = project.result(how);
+        let has_stalled = result["summary"].as_str().unwrap().starts_with("The database served in only");
+        assert_eq!(result["verdict"], if has_stalled { "unknown" } else { "valid" }, "{}", ran.output);
         let infos = records(&project, how, "info");
         assert!(infos.len() == 1 && infos[0]["error"].as_str().unwrap().contains(error), "{infos:?}");
         assert!(records(&project, how, "ok").iter().any(|record| record["process"] == 1), "{how}");
@@ -110,6 +114,58 @@ tests: [{workload: set, clients: 1, time: 5m, timeout: 5m}]",
     let list =
         "import sqlite3; print(list(sqlite3.connect('data.sqlite').execute('SELECT * FROM sqlite_master')))";
     Ran::of(project.command("/usr/bin/python3").args(["-c", list])).exits(0).says("[]");
+}
+
+#[test]
+fn ctrl_c_after_a_stale_read_of_a_set_is_no_lost_element() {
+    let project = project(
+        "db: {attach: {client: {exec: /usr/bin/python3 stale.py}, consistency: eventual}}
+tests: [{workload: set, clients: 1, time: 5m, timeout: 5m}]",
+    );
+    project.write(
+        "stale.py",
+        "import json, sys, time
+for line in sys.stdin:
+    request = json.loads(line)
+    if request['id'] == 50:
+        open('stuck', 'w').close()
+        time.sleep(600)
+    print(json.dumps({'id': request['id'], 'type': 'ok', 'value': [], 'sql': ['SELECT nothing']}), flush=True)",
+    );
+    let run = project.spawn(&["run", "tests.yaml"]);
+    eventually("the client to hang", || project.path("stuck").exists());
+    run.signal(Signal::INT);
+    run.wait().exits(130);
+    assert!(
+        records(&project, "set", "ok").iter().any(|it| it["f"] == "read" && it["sql"][0] == "SELECT nothing")
+    );
+    assert_eq!(project.result("set")["verdict"], "unknown");
+    project.chaos(&["check", "store/latest/set"]).exits(2);
+}
+
+#[test]
+fn the_command_is_a_template_whose_secrets_are_neither_stored_nor_shown() {
+    let project = project(
+        r#"db:
+  attach:
+    client:
+      exec: sh client.sh {{ node.name }} {{ env("DB_TOKEN") }} --key=literal-s3cret
+tests: [{workload: counter, clients: 2, ops-per-client: 20, timeout: 1m}]"#,
+    );
+    project
+        .write("client.sh", r#"echo "$2" >"token-$1"; echo "using $2" >&2; exec /usr/bin/python3 sqlite.py"#);
+    let token = "it's a s3cret";
+    let ran =
+        Ran::of(project.command(CHAOS).args(["run", "tests.yaml", "-v"]).env("DB_TOKEN", token)).exits(0);
+    assert_eq!(
+        [project.read("token-a"), project.read("token-b")],
+        [format!("{token}\n"), format!("{token}\n")]
+    );
+    assert!(project.read("store/latest/counter/b/client.log").starts_with("using (hidden)"));
+    assert!(!ran.output.contains("s3cret"), "{}", ran.output);
+    Ran::of(project.command("grep").args(["-r", "s3cret", "store"])).exits(1);
+
+    project.chaos(&["run", "tests.yaml"]).exits(254).says("`env` names is not set");
 }
 
 #[test]
