@@ -1,10 +1,13 @@
 //! chaos with a database, a client, a workload, a model and a fault of one's own. They ask whether
-//! Redis, used to number tickets, ever hands out a number twice. docs/extending.md explains them.
+//! a database, used to number tickets, ever hands out a number twice. docs/extending.md explains them.
 //!
 //!     cargo run --example tickets -- run examples/tickets/tests.yaml
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use chaos::checker::{Model, Settings};
+use chaos::{Capability, Entries, Operations};
 use chaos::{Client, Cluster, DATA, Daemon, Db, Failure, Fault, Nemesis, Node, Package, Promise, Registry};
 use chaos::{Request, Response, Rng, Schema, Seat, Targets, Workload, async_trait, on_each};
 use schemars::JsonSchema;
@@ -98,6 +101,10 @@ impl Workload for Tickets {
         Settings { final_reads: true, ..Settings::new("dispenser") }
     }
 
+    fn operations(&self) -> Arc<dyn Operations> {
+        Arc::new(Tickets)
+    }
+
     fn next(&mut self, _: Seat, _: &mut Rng) -> Request {
         take()
     }
@@ -109,6 +116,20 @@ impl Workload for Tickets {
 
 fn take() -> Request {
     Request::Other { f: "take".into(), value: ().into() }
+}
+
+#[async_trait]
+impl Operations for Tickets {
+    fn needs(&self) -> &[Capability] {
+        &[Capability::Txn]
+    }
+
+    async fn perform(&self, client: &mut dyn Client, _: &Request) -> Result<Response, Failure> {
+        const KEY: i64 = 0;
+        let add_one = |read: &Entries| Ok([(KEY, read.get(&KEY).map_or(0, |last| last.value) + 1)].into());
+        let written = client.txn()?.modify(&[KEY], &add_one).await?;
+        Ok(Response::Number(Some(written[&KEY].value)))
+    }
 }
 
 struct Dispenser;

@@ -13,3 +13,12 @@ tests:
   - name: in-memory
     db: redis
     expect: invalid
+
+  - name: etcd
+    db: etcd
+    script: [{ at: 1s, for: 1s, nemesis: kill }]
+  - name: unlocked-postgres
+    db: { postgres: { isolation: read-committed, locking-reads: false } }
+    script: []
+    rate: 1000
+    expect: invalid

@@ -25,6 +25,8 @@ fn parts_of_ones_own_get_the_whole_command_line() {
     assert_eq!(project.result("durable")["verdict"], "valid");
     assert!(project.notes("durable", "verify").iter().any(|note| note["detail"] == "a write is refused"));
     assert!(records(&project, "durable", "ok").iter().all(|record| record["f"] == "take"));
+    assert_eq!(project.result("etcd")["verdict"], "valid");
+    assert_eq!(project.result("unlocked-postgres")["verdict"], "invalid");
 
     tickets(&["check", "store/latest/in-memory"]).exits(1);
     tickets(&["check", "store/latest/durable/history.jsonl", "--model", "dispenser"]).exits(0);
