@@ -64,7 +64,7 @@ pub use {
     db::{Db, Identity, Integrity, Operator, Profile},
     embed::in_lab,
     fastrand::Rng,
-    nemesis::{Deployment, Fault, Needs, Nemesis, Targets},
+    nemesis::{Deployment, Fault, Membership, Needs, Nemesis, Offer, Targets},
     os::{CONF, Cluster, DATA, Daemon, LOG, Node, Package, on_each, quote},
     plan::Plan,
     registry::Registry,

@@ -224,3 +224,47 @@ impl<T: JsonSchema> JsonSchema for List<T> {
         json_schema!({ "anyOf": [item, { "type": "array", "items": item }] })
     }
 }
+
+/// A mistake in the options of a database, a workload or a fault, with the keys that lead to it.
+pub type OptionsError = serde_path_to_error::Error<serde_json::Error>;
+
+/// An error at `path` among the options, so that it gets its line in the tests file.
+///
+/// Only deserializing makes a path, so this deserializes nested maps whose one leaf always fails.
+pub fn error_at(path: &[&str], message: String) -> OptionsError {
+    struct Refusal;
+    impl<'de> serde::de::Visitor<'de> for Refusal {
+        type Value = Self;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("a message")
+        }
+
+        fn visit_str<E: serde::de::Error>(self, message: &str) -> Result<Self, E> {
+            Err(E::custom(message))
+        }
+
+        fn visit_map<A: serde::de::MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
+            map.next_entry::<String, Self>().map(|_| self)
+        }
+    }
+    impl<'de> Deserialize<'de> for Refusal {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            deserializer.deserialize_any(Self)
+        }
+    }
+    let nested =
+        path.iter().rfold(serde_json::json!(message), |inner, key| serde_json::json!({ *key: inner }));
+    serde_path_to_error::deserialize::<_, Refusal>(nested).err().expect("its leaf always fails")
+}
+
+/// Adds the keys of `T` to a complaint about an unknown one, which serde leaves out if `T` has flattened options.
+pub fn with_known_keys<T: JsonSchema>(message: String) -> String {
+    if !message.contains("unknown field") || message.contains(", expected") {
+        return message;
+    }
+    let schema = T::json_schema(&mut SchemaGenerator::default()).to_value();
+    let keys = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
+    let known: Vec<_> = keys.map(|key| format!("`{key}`")).collect();
+    if known.is_empty() { message } else { format!("{message}, expected one of {}", known.join(", ")) }
+}

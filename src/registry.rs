@@ -1,15 +1,18 @@
 //! Names to databases, workloads, nemeses and models.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use crate::checker::{Checker, Model, Models};
-use crate::db::{self, Db};
-use crate::nemesis::{self, Nemesis};
+use crate::db::{self, Db, Described, Description};
+use crate::nemesis::{self, DescribedFault, DescribedFaultOptions, Nemesis};
+pub(crate) use crate::options::OptionsError;
+use crate::options::{error_at, with_known_keys};
 use crate::workload::{self, Workload};
 
 /// Everything that a tests file can name. The default has the built-in ones.
@@ -44,6 +47,7 @@ use crate::workload::{self, Workload};
 /// }
 /// ```
 #[must_use]
+#[derive(Clone)]
 pub struct Registry {
     pub(crate) dbs: Entries<dyn Db>,
     pub(crate) workloads: Entries<dyn Workload>,
@@ -52,7 +56,6 @@ pub struct Registry {
 }
 
 pub(crate) type Entries<T> = IndexMap<String, Entry<T>>;
-pub(crate) type OptionsError = serde_path_to_error::Error<serde_json::Error>;
 
 /// Makes a part from its options.
 pub(crate) type Build<T> = Arc<dyn Fn(&Value) -> Result<Box<T>, OptionsError> + Send + Sync>;
@@ -62,12 +65,50 @@ pub(crate) struct Entry<T: ?Sized> {
     pub schema: Arc<dyn Fn(&mut SchemaGenerator) -> Schema + Send + Sync>,
 }
 
+impl<T: ?Sized> Clone for Entry<T> {
+    fn clone(&self) -> Self {
+        Self { build: self.build.clone(), schema: self.schema.clone() }
+    }
+}
+
 impl Registry {
     /// Adds a choice for `db:`.
     pub fn db<T: Db + DeserializeOwned + JsonSchema + 'static>(mut self, name: &str) -> Self {
         let build = |options: &Value| Ok(Box::new(parse::<T>(options)?) as _);
         self.dbs.insert(name.to_owned(), Entry { build: Arc::new(build), schema: Arc::new(T::json_schema) });
         self
+    }
+
+    /// Adds a description as a choice for `db:`, and its faults for `nemesis:`. `here` is the folder of its file.
+    pub(crate) fn description(mut self, name: &str, description: Description, here: Option<PathBuf>) -> Self {
+        for (name, fault) in description.faults() {
+            self.described_fault(&name, fault.about());
+        }
+        let description = Arc::new(description);
+        let shown = description.clone();
+        let build =
+            move |options: &Value| Ok(Box::new(Described::named(&description, here.clone(), options)?) as _);
+        let schema = move |generator: &mut SchemaGenerator| shown.options_schema(generator);
+        self.dbs.insert(name.to_owned(), Entry { build: Arc::new(build), schema: Arc::new(schema) });
+        self
+    }
+
+    /// Adds a choice for `nemesis:` that each description defines for itself. It hides a built-in one of that name.
+    pub(crate) fn described_fault(&mut self, name: &str, about: &str) {
+        let (own_name, about) = (name.to_owned(), about.to_owned());
+        let build = move |options: &Value| Ok(Box::new(DescribedFault::new(&own_name, parse(options)?)) as _);
+        let schema = move |generator: &mut SchemaGenerator| {
+            let mut schema = DescribedFaultOptions::json_schema(generator);
+            schema.insert("description".to_owned(), about.as_str().into());
+            schema
+        };
+        self.nemeses.insert(name.to_owned(), Entry { build: Arc::new(build), schema: Arc::new(schema) });
+    }
+
+    /// Adds one of the descriptions in `databases/`.
+    fn embedded(self, name: &str, yaml: &str) -> Self {
+        let keys: Value = serde_saphyr::from_str(yaml).expect("the tests read every embedded description");
+        self.description(name, parse(&keys).expect("the tests read every embedded description"), None)
     }
 
     /// Adds a choice for `workload:`.
@@ -99,24 +140,32 @@ impl Registry {
     }
 }
 
-fn parse<T: DeserializeOwned>(options: &Value) -> Result<T, OptionsError> {
+fn parse<T: DeserializeOwned + JsonSchema>(options: &Value) -> Result<T, OptionsError> {
     serde_path_to_error::deserialize(options).or_else(|error| match options.as_object() {
         // A bare name has an empty map of options, which serde does not take for a unit struct.
         Some(map) if map.is_empty() => T::deserialize(Value::Null).map_err(|_| error),
+        Some(map) if error.path().iter().len() == 0 => Err(locate::<T>(map, &error).unwrap_or(error)),
         _ => Err(error),
     })
+}
+
+/// serde tells neither the key of a mistake in options that it has flattened, nor which keys there are.
+fn locate<T: DeserializeOwned + JsonSchema>(
+    options: &Map<String, Value>,
+    error: &OptionsError,
+) -> Option<OptionsError> {
+    let message = error.inner().to_string();
+    let has_it_alone = |(key, value): &(&String, &Value)| {
+        T::deserialize(json!({ *key: value })).is_err_and(|alone| alone.to_string() == message)
+    };
+    let (key, _) = options.iter().find(has_it_alone).filter(|_| !message.starts_with("missing field"))?;
+    Some(error_at(&[key], with_known_keys::<T>(message)))
 }
 
 impl Default for Registry {
     fn default() -> Self {
         let (dbs, workloads, nemeses, models) = Default::default();
         Self { dbs, workloads, nemeses, models }
-            .db::<db::Tidb>("tidb")
-            .db::<db::Etcd>("etcd")
-            .db::<db::Galera>("galera")
-            .db::<db::Postgres>("postgres")
-            .db::<db::Custom>("custom")
-            .db::<db::Attach>("attach")
             .workload::<workload::Bank>("bank")
             .workload::<workload::Register>("register")
             .workload::<workload::ListAppend>("list-append")
@@ -142,9 +191,18 @@ impl Default for Registry {
             .nemesis::<nemesis::SlowDisk>("slow-disk")
             .nemesis::<nemesis::CorruptFile>("corrupt-file")
             .nemesis::<nemesis::Ddl>("ddl")
+            .nemesis::<nemesis::Shell>("shell")
+            .nemesis::<nemesis::Member>("member")
+            .nemesis::<nemesis::Upgrade>("upgrade")
             .nemesis::<db::LeaderTransfer>("leader-transfer")
             .nemesis::<db::ShuffleLeader>("shuffle-leader")
             .nemesis::<db::ShuffleRegion>("shuffle-region")
             .nemesis::<db::RandomMerge>("random-merge")
+            .db::<db::Tidb>("tidb")
+            .embedded("etcd", include_str!("../databases/etcd.yaml"))
+            .db::<db::Galera>("galera")
+            .db::<db::Postgres>("postgres")
+            .db::<db::Described>("custom")
+            .db::<db::Attach>("attach")
     }
 }

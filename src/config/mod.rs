@@ -1,5 +1,6 @@
 //! A tests file to plans, and a plan to a validated test. A mistake gets its line, before any node is touched.
 
+mod databases;
 mod matrix;
 mod mistake;
 mod resolve;
@@ -14,7 +15,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
-pub use resolve::resolve;
+pub use resolve::{offer, resolve};
 
 use crate::options::Span;
 use crate::plan::Plan;
@@ -35,15 +36,21 @@ pub struct Overrides {
     pub time: Option<Span>,
 }
 
-pub fn load(file: &Path, overrides: Overrides, registry: &Registry) -> Result<Vec<Test>> {
+/// `remedy` is for a file that is not there.
+fn read(file: &Path, remedy: &str) -> Result<Vec<u8>> {
     let mut text = Vec::new();
     let read = std::fs::File::open(file).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut text));
-    read.with_context(|| format!("cannot read {} (`chaos init` writes a tests file)", file.display()))?;
+    read.with_context(|| format!("cannot read {} ({remedy})", file.display()))?;
     ensure!(
         text.len() as u64 <= MAX_BYTES,
-        "{} is larger than the limit of 1 MiB for a tests file",
+        "{} is larger than the limit of 1 MiB for a tests file or a description",
         file.display()
     );
+    Ok(text)
+}
+
+pub fn load(file: &Path, overrides: Overrides, registry: &Registry) -> Result<Vec<Test>> {
+    let text = read(file, "`chaos init` writes a tests file")?;
     let reader = Reader { file: &std::path::absolute(file)?, overrides, registry };
     Yaml::parse(&text)
         .and_then(|yaml| reader.tests(&yaml))
@@ -99,7 +106,8 @@ impl Reader<'_> {
         let plan = plan(top).map_err(|Flaw { place, message }| {
             Flaw::new(place, message.replace("expected one of `name`", "expected one of `tests`, `name`"))
         })?;
-        let Registry { dbs, workloads, nemeses, .. } = self.registry;
+        let Registry { dbs, workloads, nemeses, .. } =
+            &databases::extend(self.registry, &plan, self.file.parent().unwrap_or(Path::new("/")))?;
         // A matrix may have yet to fill in the options, so only the names are checked.
         if plan.db != Value::Null {
             resolve::chosen("db", &plan.db, dbs).map_err(|flaw| flaw.under(&Place::of("db")))?;
@@ -109,7 +117,10 @@ impl Reader<'_> {
             workload.map_err(|flaw| flaw.under(&Place::of("workload")))?;
         }
         for (choice, place) in plan.nemesis.0.iter().zip(resolve::nemesis_places(&plan)) {
-            resolve::build("nemesis", &choice.0, nemeses).map_err(|flaw| flaw.under(&place))?;
+            // Without a database at the top, each test may bring a fault of this name with its own.
+            if plan.db != Value::Null || resolve::chosen("nemesis", &choice.0, nemeses).is_ok() {
+                resolve::build("nemesis", &choice.0, nemeses).map_err(|flaw| flaw.under(&place))?;
+            }
         }
         Ok(())
     }

@@ -4,22 +4,29 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::databases;
 use super::mistake::{Flaw, Place};
 use super::validate::validate;
+use crate::db::Db;
+use crate::nemesis::Offer;
 use crate::plan::Plan;
 use crate::registry::{Entries, Registry};
 use crate::runner::{Named, Test};
 
 /// Makes and validates the parts of `plan`, whose paths are relative to `folder` unless it has its own.
 pub fn resolve(plan: &Plan, folder: &Path, registry: &Registry) -> Result<Test, Flaw> {
-    let Registry { dbs, workloads, nemeses, .. } = registry;
+    let Registry { dbs, workloads, nemeses, .. } = &databases::extend(registry, plan, folder)?;
     let db = build("db", &plan.db, dbs).map_err(|flaw| flaw.under(&Place::of("db")))?;
     let in_workload = |flaw: Flaw| flaw.under(&Place::of("workload"));
     let workload = build("workload", &plan.workload, workloads).map_err(in_workload)?.name;
     let (make, (_, options)) =
         (workloads[&workload].build.clone(), chosen("workload", &plan.workload, workloads)?);
-    let build_nemesis =
-        |(choice, place)| build("nemesis", choice, nemeses).map_err(|flaw| flaw.under(&place));
+    let offer = offer(&db);
+    let build_nemesis = |(choice, place): (_, Place)| {
+        let mut nemesis = build("nemesis", choice, nemeses).map_err(|flaw| flaw.under(&place))?;
+        let adapted = nemesis.it.adapt(&offer);
+        adapted.map_err(|error| Flaw::new(place, format!("{}: {error:#}", nemesis.name))).map(|()| nemesis)
+    };
     let nemeses: Vec<_> =
         plan.nemesis_choices().zip(nemesis_places(plan)).map(build_nemesis).collect::<Result<_, _>>()?;
 
@@ -39,6 +46,17 @@ pub fn resolve(plan: &Plan, folder: &Path, registry: &Registry) -> Result<Test, 
     // So that a complaint cannot quote a secret.
     test.public_plan();
     validate(&test).map(|()| test)
+}
+
+pub fn offer(db: &Named<impl AsRef<dyn Db>>) -> Offer {
+    let (it, profile) = (db.it.as_ref(), db.it.as_ref().profile());
+    Offer {
+        name: db.name.clone(),
+        package: it.package(),
+        least_members: it.operator().membership().map(|members| members.least_nodes()),
+        variables: profile.variables,
+        faults: profile.faults,
+    }
 }
 
 /// In the order of [`Plan::nemesis_choices`].

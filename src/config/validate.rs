@@ -132,6 +132,7 @@ fn check_step(step: &ScriptStep, test: &Test) -> Result<()> {
 
 fn check_nemesis(nemesis: &dyn Nemesis, test: &Test) -> Result<()> {
     let (needs, db, processes) = (nemesis.needs(), &test.db.name, test.db.it.processes());
+    nemesis.package().map_or(Ok(()), |package| package.validate(&test.folder))?;
     if let Some(only) = needs.db {
         ensure!(only == db, "it works on {only} only, not on {db}");
     }

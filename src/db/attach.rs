@@ -5,21 +5,24 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Db, Identity, Profile, strings};
+use super::{CLIENT_TEXT, Db, Identity, Profile, strings};
 use crate::checker::Consistency;
 use crate::client::Client;
 use crate::client::protocol::Protocol;
+use crate::options::Count;
 use crate::os::{Cluster, Node, on_each};
 use crate::workload::Schema;
 
 /// A cluster that is already running. chaos installs and wipes nothing, and uses only tables or keys of its own.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Attach {
     /// How chaos talks to it.
     client: Protocol,
     /// The isolation that it promises. Default: what its client can tell, or else strict-serializable.
     consistency: Option<Consistency>,
+    /// The port on which its servers talk to each other, on which a partition is proved too.
+    peer_port: Option<Count<1, 65535>>,
 }
 
 #[async_trait]
@@ -31,7 +34,9 @@ impl Db for Attach {
     fn profile(&self) -> Profile {
         Profile {
             capabilities: self.client.capabilities(),
-            private_options: strings(["client.exec"]),
+            ports: self.client.ports(),
+            peer_port: self.peer_port.map(|port| port.0 as u16),
+            private_options: strings(CLIENT_TEXT),
             ..Profile::attached()
         }
     }
@@ -56,7 +61,9 @@ impl Db for Attach {
     }
 
     async fn identify(&self, cluster: &Cluster) -> Result<Identity> {
-        Ok(Identity::new("", self.client.promise(cluster, self.consistency).await?))
+        // Not every server that speaks a protocol says what it is.
+        let version = self.client.version(cluster, &cluster.nodes()[0]).await.unwrap_or_default();
+        Ok(Identity::new(version, self.client.promise(cluster, self.consistency).await?))
     }
 
     async fn connect(&self, cluster: &Cluster, node: &Node, schema: &Schema) -> Result<Box<dyn Client>> {

@@ -8,15 +8,18 @@ use futures::future::select_ok;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Db, Identity, Operator, Profile, Settings, all_nodes, strings};
+use super::sql::{self, SqlAccount};
+use super::{CLIENT_TEXT, Db, Identity, Integrity, Operator, Profile, ServerSettings, all_nodes, strings};
 use crate::checker::Consistency;
-use crate::client::Client;
-use crate::client::sql::{Connection, Dialect, Isolation, Login, Session, SqlClient};
+use crate::client::protocol::Protocol;
+use crate::client::sql::{Connection, SqlOptions};
+use crate::client::{Client, Dialect, Promise, Schema};
 use crate::options::{List, Text};
-use crate::os::{CONF, Cluster, DATA, Daemon, Node, Package, on_each};
-use crate::workload::{Promise, Schema};
+use crate::os::{CONF, Cluster, DATA, Daemon, Node, PREFIX, Package, on_each};
 
 const PORT: u16 = 3306;
+const ACCOUNT: SqlAccount =
+    SqlAccount { dialect: Dialect::Mysql, port: PORT, user: "chaos", database: "chaos" };
 /// Where Galera notes which cluster it belongs to and, after a clean stop, how far it had come.
 const STATE: &str = "$ROOT/data/db/grastate.dat";
 /// The members of its last quorum. A server removes this file when it shuts down in good order.
@@ -24,22 +27,33 @@ const VIEW: &str = "$ROOT/data/db/gvwstate.dat";
 /// Longer than the 15 s after which Galera gives up on a silent peer.
 const QUORUM_PATIENCE: Duration = Duration::from_secs(30);
 
-/// The nodes' own MariaDB with Galera, with innodb_snapshot_isolation=ON and wsrep_sync_wait=1.
+/// MariaDB with Galera, at repeatable-read, with innodb_snapshot_isolation=ON and wsrep_sync_wait=1.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Galera {
-    /// Default: repeatable-read.
-    isolation: Option<Isolation>,
-    /// Whether reads in a transaction are FOR UPDATE. Default: only a transfer's.
-    locking_reads: Option<bool>,
-    /// SQL to run on each new connection.
-    session: List<Text>,
+    /// URLs, archives or folders that hold a whole installation, such as a conda prefix. Default: the nodes' own.
+    from: List<Text>,
+    /// The checksum of each archive.
+    sha256: List<Text>,
+    #[serde(flatten)]
+    sql: SqlOptions,
     /// More lines for my.cnf, over chaos's own.
-    settings: Settings,
+    settings: ServerSettings,
+    /// Another client, or options for its own.
+    client: Option<Protocol>,
 }
 
 impl Galera {
-    fn configuration(&self, cluster: &Cluster, node: &Node) -> String {
+    fn client(&self) -> Protocol {
+        ACCOUNT.client(&self.sql, self.client.as_ref(), &sql::variables(&self.settings))
+    }
+
+    /// `places` are the lines that say where its files are.
+    fn configuration(&self, cluster: &Cluster, node: &Node, places: &str) -> String {
+        let level = self.sql.isolation.filter(|_| !sql::is_configurable(&self.client()));
+        let level = level
+            .map(|level| format!("transaction_isolation={}\n", level.to_string().to_uppercase()))
+            .unwrap_or_default();
         let (members, name, address) =
             (all_nodes(cluster, |node| node.address().to_owned()), node.name(), node.address());
         let theirs: String =
@@ -60,24 +74,22 @@ loose_innodb_snapshot_isolation=ON
 wsrep_on=ON
 wsrep_sync_wait=1
 wsrep_retry_autocommit=0
-wsrep_provider=/usr/lib/galera/libgalera_smm.so
+{places}
 wsrep_provider_options=gcache.size=16M
 wsrep_cluster_address=gcomm://{members}
 wsrep_node_name={name}
 wsrep_node_address={address}
 wsrep_sst_method=rsync
-{theirs}"
+{level}{theirs}"
         )
     }
 
-    async fn open(&self, node: &Node) -> Result<Connection> {
-        let statements = &self.session.0;
-        let session = Session { isolation: self.isolation, locking_reads: self.locking_reads, statements };
-        open_plain(node).await?.configured(session).await
+    async fn open(&self, cluster: &Cluster, node: &Node) -> Result<Connection> {
+        ACCOUNT.session(&self.client(), cluster, node).await
     }
 
     async fn promise(&self, cluster: &Cluster) -> Result<Promise> {
-        let mut connection = self.open(&cluster.nodes()[0]).await?;
+        let mut connection = self.open(cluster, &cluster.nodes()[0]).await?;
         let level = connection.value("SELECT @@tx_isolation").await?;
         let checks_snapshots = connection.value("SHOW VARIABLES LIKE 'innodb_snapshot_isolation'").await?;
         let waits: u8 = connection.value("SELECT @@wsrep_sync_wait").await?.unwrap_or_default().parse()?;
@@ -95,14 +107,20 @@ wsrep_sst_method=rsync
     }
 }
 
-async fn open_plain(node: &Node) -> Result<Connection> {
-    let login = Login::new(Dialect::Mysql, node.client_address(), PORT, "chaos", "chaos");
-    Connection::open(&login).await.map_err(|error| error.context(node.name().to_owned()))
+/// Prints the lines of my.cnf that say where MariaDB and Galera's library are: in the installation
+/// that was uploaded, or else among the node's own.
+fn find_places() -> String {
+    format!(
+        "[ ! -e {PREFIX}/bin/mariadbd -a ! -e {PREFIX}/sbin/mariadbd ] || echo basedir={PREFIX}
+         for folder in {PREFIX}/lib* {PREFIX}/lib*/galera* /usr/lib*/galera*; do
+           [ ! -e $folder/libgalera_smm.so ] || {{ echo wsrep_provider=$folder/libgalera_smm.so; exit; }}
+         done"
+    )
 }
 
 /// Whether `node` is in a working quorum, and has applied all that was written before now.
 async fn is_synced(node: &Node) -> Result<()> {
-    let mut connection = open_plain(node).await?;
+    let mut connection = ACCOUNT.open(node).await?;
     let state = connection.value("SHOW STATUS LIKE 'wsrep_local_state_comment'").await?.unwrap_or_default();
     ensure!(state == "Synced", "{} is {state}", node.name());
     // It says so for seconds after losing its peers, but this needs their answer.
@@ -173,11 +191,12 @@ async fn found(cluster: &Cluster, founder: &Node) -> Result<()> {
 #[async_trait]
 impl Db for Galera {
     fn package(&self) -> Package {
-        Package {
-            programs: strings(["mariadbd", "rsync", "lsof"]),
-            remedy: "install mariadb-server, galera-4, rsync and lsof there".to_owned(),
+        let own = Package {
+            programs: strings(["mariadbd", "mariadb-install-db", "rsync", "lsof"]),
+            remedy: "install mariadb-server, galera-4, rsync and lsof there, or set `from`".to_owned(),
             ..Package::default()
-        }
+        };
+        own.taken_from(&self.from, None, &self.sha256)
     }
 
     fn processes(&self) -> Vec<String> {
@@ -188,15 +207,28 @@ impl Db for Galera {
         Profile {
             ports: vec![4567, 4568, 4444, PORT],
             peer_port: Some(4567),
-            memory: 384,
-            capabilities: SqlClient::CAPABILITIES.into(),
+            memory: 256,
+            disk: 128,
+            capabilities: self.client().capabilities(),
+            private_options: strings(CLIENT_TEXT),
+            variables: sql::variables(&self.settings),
             ..Profile::default()
         }
     }
 
+    fn supports(&self, schema: &Schema) -> Result<()> {
+        sql::supports(&self.client(), &self.sql, schema)
+    }
+
     async fn set_up(&self, cluster: &Cluster) -> Result<()> {
         let configure = async |node: &Node| {
-            node.write(&format!("{CONF}/my.cnf"), &self.configuration(cluster, node)).await?;
+            let places = node.run(&find_places()).await?;
+            ensure!(
+                places.contains("wsrep_provider") || self.settings.contains_key("wsrep_provider"),
+                "{}: it has no libgalera_smm.so; install galera-4 there, or name the file in the setting `wsrep_provider`",
+                node.name()
+            );
+            node.write(&format!("{CONF}/my.cnf"), &self.configuration(cluster, node, &places)).await?;
             node.run(&format!("give_to_nobody {DATA}; as_nobody mkdir {DATA}/db")).await
         };
         on_each(cluster.nodes(), configure).await?;
@@ -208,7 +240,8 @@ impl Db for Galera {
         first.run(&format!("as_nobody mariadb-install-db {install} --wsrep-on=OFF >&2")).await?;
         found(cluster, first).await?;
         // A mistake in `session` would otherwise be retried until the time is up.
-        self.open(first).await.map(drop)
+        self.open(cluster, first).await?;
+        self.client().refuse_broken(cluster).await
     }
 
     async fn ready(&self, cluster: &Cluster) -> Result<()> {
@@ -220,17 +253,42 @@ impl Db for Galera {
     }
 
     async fn identify(&self, cluster: &Cluster) -> Result<Identity> {
-        let version = open_plain(&cluster.nodes()[0]).await?.value("SELECT VERSION()").await?;
-        Ok(Identity::new(version.unwrap_or_default(), self.promise(cluster).await?))
+        Ok(Identity::new(self.version(cluster, &cluster.nodes()[0]).await?, self.promise(cluster).await?))
     }
 
     async fn connect(&self, cluster: &Cluster, node: &Node, schema: &Schema) -> Result<Box<dyn Client>> {
-        Ok(Box::new(SqlClient::new(self.open(node).await?, cluster.namespace(), schema)))
+        self.client().connect(cluster, node, schema).await
     }
 }
 
 #[async_trait]
 impl Operator for Galera {
+    async fn version(&self, _: &Cluster, node: &Node) -> Result<String> {
+        Ok(ACCOUNT.open(node).await?.value("SELECT VERSION()").await?.unwrap_or_default())
+    }
+
+    /// Each node checks its indexes, and all must hold the same rows.
+    async fn check_integrity(&self, cluster: &Cluster) -> Result<Integrity> {
+        let mut copies = Vec::new();
+        for node in cluster.nodes() {
+            is_synced(node).await?;
+            let (mut connection, mut checksums) = (ACCOUNT.open(node).await?, Vec::new());
+            for table in sql::tables(&mut connection, cluster).await? {
+                // Each row is the table, the operation, the kind of message, and its text.
+                let report = connection.rows(&format!("CHECK TABLE {table}")).await?;
+                if report.iter().any(|row| row.last().is_some_and(|text| text == "Corrupt")) {
+                    return Ok(Integrity::damaged(node, &report.concat().join(" ")));
+                }
+                let checksum =
+                    connection.value(&format!("CHECKSUM TABLE {table}")).await?.unwrap_or_default();
+                checksums.push(format!("the checksum {checksum} of {table}"));
+            }
+            let last = connection.value("SHOW STATUS LIKE 'wsrep_last_committed'").await?.unwrap_or_default();
+            copies.push((node.name(), format!("write {last}"), checksums.join(", ")));
+        }
+        Integrity::of_copies(&copies)
+    }
+
     /// Once no quorum is left, Galera waits for an operator.
     async fn recover(&self, cluster: &Cluster) -> Result<()> {
         if regains_quorum(cluster).await? {

@@ -1,13 +1,13 @@
 //! One database each: how it is installed, started and probed.
 
 mod attach;
-mod custom;
-mod etcd;
+mod described;
 mod galera;
 mod operator;
 mod postgres;
 mod private;
 mod profile;
+mod sql;
 mod tidb;
 
 use std::collections::BTreeMap;
@@ -16,8 +16,7 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 
 pub(crate) use attach::Attach;
-pub(crate) use custom::Custom;
-pub(crate) use etcd::Etcd;
+pub(crate) use described::{Described, Description};
 pub(crate) use galera::Galera;
 pub use operator::{Integrity, Operator};
 pub(crate) use postgres::Postgres;
@@ -25,7 +24,7 @@ pub use profile::{Identity, Profile};
 pub(crate) use tidb::{LeaderTransfer, RandomMerge, ShuffleLeader, ShuffleRegion, Tidb};
 
 use crate::client::Client;
-use crate::options::{List, Text};
+use crate::options::Text;
 use crate::os::{Cluster, Node, Package};
 use crate::workload::{Request, Schema};
 
@@ -75,7 +74,7 @@ pub trait Db: Send + Sync {
         Ok(Identity::default())
     }
 
-    /// How it is recovered after faults, and how it checks its own data.
+    /// How it is recovered after faults, checks its own data, and changes its members.
     fn operator(&self) -> &dyn Operator {
         &()
     }
@@ -95,7 +94,10 @@ pub trait Db: Send + Sync {
 }
 
 /// A database's own settings, by name.
-type Settings = BTreeMap<String, Text>;
+type ServerSettings = BTreeMap<String, Text>;
+
+/// The options of `client` that are free text.
+const CLIENT_TEXT: [&str; 3] = ["client.exec", "client.mysql.session", "client.postgres.session"];
 
 fn strings<T: ToString>(items: impl IntoIterator<Item = T>) -> Vec<String> {
     items.into_iter().map(|item| item.to_string()).collect()
@@ -104,25 +106,4 @@ fn strings<T: ToString>(items: impl IntoIterator<Item = T>) -> Vec<String> {
 /// Every node, as `each` writes it, with commas between.
 fn all_nodes(cluster: &Cluster, each: impl Fn(&Node) -> String) -> String {
     cluster.nodes().iter().map(each).collect::<Vec<_>>().join(",")
-}
-
-/// A package from the `from` and `sha256` options, or else from the `urls` of a release.
-///
-/// A `version` that was asked for is always downloaded. Without one, the nodes' own copies come first.
-fn released_package(
-    programs: &[&str],
-    (from, sha256): (&List<Text>, &List<Text>),
-    (version, default_version): (&Option<Text>, &str),
-    urls: impl Fn(&str) -> Vec<String>,
-) -> Package {
-    let release = version.as_ref().map_or(default_version, |version| &version.0);
-    let release = urls(&format!("v{}", release.trim_start_matches('v')));
-    let is_pinned = version.is_some() || !sha256.0.is_empty();
-    Package {
-        programs: strings(programs),
-        from: if from.0.is_empty() && is_pinned { release.clone() } else { strings(&from.0) },
-        sha256: strings(&sha256.0),
-        fallback: release,
-        ..Package::default()
-    }
 }

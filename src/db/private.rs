@@ -3,6 +3,9 @@
 //! Free text is left out, whatever it is called. What is called like a secret is also masked by
 //! value, because a server may repeat it in its log.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use super::Profile;
@@ -32,7 +35,7 @@ impl Profile {
             Value::String(text) => text.clone(),
             Value::Number(number) => number.to_string(),
         };
-        if ["on", "off", "yes", "no", "true", "false"].contains(&text.to_lowercase().as_str()) {
+        if is_switch(&text) {
             return value.clone();
         }
         let is_secret = is_called_secret(path.rsplit('.').next().unwrap_or(path));
@@ -40,10 +43,10 @@ impl Profile {
         told.filter(|secret| secret.len() >= SHORTEST_SECRET).for_each(secrets::remember);
         let is_below = |option: &String| format!("{path}.").starts_with(&format!("{option}."));
         match value {
+            Value::Number(_) if !is_secret => value.clone(),
             _ if is_secret || self.private_options.iter().any(is_below) => MASK.into(),
             Value::String(url) if is_url(url) && url.contains(['@', '?']) => public_url(url).into(),
-            Value::String(text) => secrets::mask(text).into(),
-            number => number.clone(),
+            _ => secrets::mask(&text).into(),
         }
     }
 }
@@ -52,15 +55,30 @@ fn is_called_secret(name: &str) -> bool {
     let name = name.to_lowercase().replace('_', "-");
     let endings =
         ["pass", "passwd", "password", "passphrase", "pwd", "secret", "token", "auth", "-key", "apikey"];
-    endings.iter().any(|ending| name.ends_with(ending)) && !name.ends_with("per-key")
+    endings.iter().any(|ending| name.ends_with(ending)) && !name.ends_with("per-key") || name == "pin"
 }
 
-/// As in `redis://:PASSWORD@host`, `user:PASSWORD@tcp(host)` and `host=a password=PASSWORD`.
+/// The secrets that URLs, commands and configuration files give away by their form.
 fn passwords_in(text: &str) -> impl Iterator<Item = &str> {
-    static PATTERN: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
-        regex::Regex::new(r#":([^\s:/@{}]+)@|(?i:password|pwd)=([^\s;&'"{}$]+)"#).expect("it is valid")
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
+        let name = r"(?i:pass|passwd|password|pwd|secret|api[-_]?key|masterauth)";
+        // Neither a path, a flag, a shell's variable nor a template.
+        let value = r#"["']?([^\s;&'"{}$/-][^\s;&'"{}$]*)"#;
+        let forms = [
+            // redis://:PASSWORD@host, and user:PASSWORD@tcp(host)
+            r":([^\s:/@{}]+)@".to_owned(),
+            // password=PASSWORD, and api-key: PASSWORD
+            format!(r#"{name}"? ?[=:] ?{value}"#),
+            // --password PASSWORD, and a line such as `requirepass PASSWORD`
+            format!(r"(?m:^ *|--)[\w-]*{name} +{value}"),
+        ];
+        Regex::new(&forms.join("|")).expect("it is valid")
     });
-    PATTERN.captures_iter(text).map(|found| found.extract::<1>().1[0])
+    PATTERN.captures_iter(text).map(|found| found.extract::<1>().1[0]).filter(|value| !is_switch(value))
+}
+
+fn is_switch(text: &str) -> bool {
+    ["on", "off", "yes", "no", "true", "false"].contains(&text.to_lowercase().as_str())
 }
 
 #[cfg(test)]
@@ -74,18 +92,26 @@ mod tests {
         let profile =
             Profile { private_options: vec!["settings".into(), "client.exec".into()], ..Profile::default() };
         let options = json!({
-            "settings": { "sesame": "open-up", "pin": 1234, "fsync": "off", "list": ["a"], "quick": true },
+            "settings": { "sesame": "open-up", "pin": 1234, "size": 5, "fsync": "off", "list": ["a"], "quick": true },
             "settings-of-another-kind": "shown",
             "client": { "exec": "client.py open-up", "port": 1 },
             "from": "https://example.invalid/db.tar?signature=1",
         });
         let wanted = json!({
-            "settings": { "sesame": MASK, "pin": MASK, "fsync": "off", "list": [MASK], "quick": true },
+            "settings": { "sesame": MASK, "pin": MASK, "size": 5, "fsync": "off", "list": [MASK], "quick": true },
             "settings-of-another-kind": "shown",
             "client": { "exec": MASK, "port": 1 },
             "from": "https://example.invalid/db.tar",
         });
         assert_eq!(profile.public_options(&options), wanted);
+    }
+
+    #[test]
+    fn a_file_or_a_command_gives_its_passwords_away_and_nothing_else() {
+        let text = "requirepass a1\n  masterauth \"a2\"\nrun --db-password a3 --api-key=a4 {\"secret\": \"a5\"}
+                    # the password must be long
+                    password: {{ settings.password }} --password $WORD --pass --next password=/etc/word bypass=false";
+        assert_eq!(Vec::from_iter(passwords_in(text)), ["a1", "a2", "a3", "a4", "a5"]);
     }
 
     #[test]

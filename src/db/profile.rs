@@ -1,6 +1,9 @@
 //! What is known of a database before it runs, and what it says of itself once it does.
 
+use std::collections::BTreeMap;
+
 use crate::client::Capability;
+use crate::nemesis::Shell;
 use crate::template::Variables;
 use crate::workload::Promise;
 
@@ -32,6 +35,8 @@ pub struct Profile {
     pub private_options: Vec<String>,
     /// What its templates see, and so those of a `shell` fault.
     pub(crate) variables: Variables,
+    /// The faults that its description names.
+    pub(crate) faults: BTreeMap<String, Shell>,
 }
 
 impl Profile {

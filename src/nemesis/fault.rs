@@ -9,6 +9,7 @@ use fastrand::Rng;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
+use super::Membership;
 use crate::client::Client;
 use crate::os::{Cluster, Node, sh};
 
@@ -23,6 +24,15 @@ pub trait Deployment: Send + Sync {
 
     /// The version that it reports now.
     async fn version(&self) -> Result<String>;
+
+    /// The version that runs on one node, or nothing if it cannot be told.
+    async fn version_on(&self, node: &Node) -> Result<String>;
+
+    /// The names of its servers, in the order in which they start.
+    fn processes(&self) -> Vec<String>;
+
+    /// How a node leaves and joins, if it can.
+    fn membership(&self) -> Option<&dyn Membership>;
 
     /// The nodes that lead now. `process` names one of its servers, where each kind has a leader of its own.
     async fn leaders(&self, process: Option<&str>) -> Result<Vec<Node>>;

@@ -5,11 +5,15 @@ mod ddl;
 mod disk;
 mod fault;
 mod firewall;
+mod member;
+mod offer;
 mod packets;
 mod partition;
 mod ports;
 mod process;
+mod shell;
 mod targets;
+mod upgrade;
 
 use std::time::{Duration, Instant};
 
@@ -20,13 +24,18 @@ pub(crate) use clock::Clock;
 pub(crate) use ddl::Ddl;
 pub(crate) use disk::{CorruptFile, DiskFull, PowerLoss, SlowDisk};
 pub use fault::{Deployment, Fault};
+pub(crate) use member::Member;
+pub use member::Membership;
+pub use offer::Offer;
 pub(crate) use packets::{Bandwidth, PacketDelay, PacketLoss};
 pub(crate) use partition::Partition;
 pub(crate) use process::{GracefulStop, Kill, Pause};
+pub(crate) use shell::{DescribedFault, DescribedFaultOptions, Shell};
 pub use targets::Targets;
+pub(crate) use upgrade::Upgrade;
 
 use crate::client::Capability;
-use crate::os::{Cluster, Node};
+use crate::os::{Cluster, Node, Package};
 
 /// A kind of fault. Its fields are its options in a tests file.
 #[async_trait]
@@ -52,6 +61,16 @@ pub trait Nemesis: Send + Sync {
     /// Whether it runs commands on the nodes. If no fault does, chaos does not log in to an attached database's.
     fn needs_login(&self) -> bool {
         true
+    }
+
+    /// Takes what it needs of the database when the test is read, or says what the database lacks.
+    fn adapt(&mut self, _db: &Offer) -> Result<()> {
+        Ok(())
+    }
+
+    /// Programs that must be on the nodes before the test, beside those in use.
+    fn package(&self) -> Option<&Package> {
+        None
     }
 
     /// Says why `node` cannot have this fault, if so. It must change nothing.

@@ -1,24 +1,60 @@
-//! Takes programs out of a tar archive, wherever in it they are.
+//! Takes programs out of a tar archive, wherever in it they are, and the installation around them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use flate2::bufread::MultiGzDecoder;
 use tar::EntryType;
 
-/// Puts `programs` side by side in the folder `into`, with the files that they are links to.
-pub fn extract(archive: &Path, programs: &[String], into: &Path) -> io::Result<()> {
-    let mut extraction = Extraction { wanted: programs.to_vec(), into, ranks: HashMap::new() };
-    loop {
-        let wanted_before = extraction.wanted.len();
+use super::bundle;
+
+/// Puts `programs` side by side in the folder `into`, with the files that they are links to. Returns
+/// the folder in the archive that is their installation, if there is one.
+pub fn extract(archive: &Path, programs: &[String], into: &Path) -> io::Result<Option<PathBuf>> {
+    let (ranks, origins, folders) = Default::default();
+    let mut extraction = Extraction { wanted: programs.to_vec(), into, ranks, origins, folders };
+    let mut wanted_before = 0;
+    // What a link leads to may have come before it.
+    while wanted_before < extraction.wanted.len() {
+        wanted_before = extraction.wanted.len();
         extraction.scan(&mut File::open(archive)?, true)?;
-        // What a link leads to may have come before it.
-        if extraction.wanted.len() == wanted_before {
-            return Ok(());
+    }
+    let mut origins = programs.iter().filter_map(|name| extraction.origins.get(name));
+    let is_folder = |path: &Path| extraction.folders.contains(path);
+    Ok(origins.find_map(|program| bundle::installation_of(program, is_folder)).map(Path::to_owned))
+}
+
+/// Makes `into` of the archive's `folder`.
+pub fn extract_folder(archive: &Path, folder: &Path, into: &Path) -> anyhow::Result<()> {
+    let scratch = tempfile::tempdir_in(into.parent().unwrap_or(into))?;
+    let all = scratch.path().join("all");
+    fs::create_dir(&all)?;
+    for entry in open(File::open(archive)?)?.entries()? {
+        let mut entry = entry?;
+        // Folders are made as they are needed, so that none is too read-only to fill or to remove.
+        if !entry.header().entry_type().is_dir() {
+            entry.unpack_in(&all)?;
         }
     }
+    let top = all.canonicalize()?.join(folder);
+    anyhow::ensure!(top.canonicalize()? == top, "{} is a link", folder.display());
+    fs::rename(top, into)?;
+    // A link that leads out of it would put a file of this machine on the nodes.
+    let into = into.canonicalize()?;
+    for (path, _) in bundle::list(&into)?.iter().filter(|(_, metadata)| metadata.is_symlink()) {
+        if !path.canonicalize().is_ok_and(|target| target.starts_with(&into)) {
+            fs::remove_file(path)?;
+        }
+    }
+    Ok(())
+}
+
+fn open<'a>(archive: impl Read + 'a) -> io::Result<tar::Archive<Box<dyn Read + 'a>>> {
+    let mut archive = BufReader::new(archive);
+    let is_gzipped = archive.fill_buf()?.starts_with(&[0x1f, 0x8b]);
+    Ok(tar::Archive::new(if is_gzipped { Box::new(MultiGzDecoder::new(archive)) } else { Box::new(archive) }))
 }
 
 struct Extraction<'a> {
@@ -27,21 +63,26 @@ struct Extraction<'a> {
     /// Of each file taken, whether it was executable, in a `bin`, and no link. Start scripts and
     /// shell completions often have the name of their program.
     ranks: HashMap<String, [bool; 3]>,
+    /// Where each file taken was, unless in an archive inside the archive.
+    origins: HashMap<String, PathBuf>,
+    /// Every folder that holds something.
+    folders: HashSet<PathBuf>,
 }
 
 impl Extraction<'_> {
     fn scan(&mut self, archive: &mut dyn Read, descend: bool) -> io::Result<()> {
-        let mut archive = BufReader::new(archive);
-        let is_gzipped = archive.fill_buf()?.starts_with(&[0x1f, 0x8b]);
-        let archive: Box<dyn Read> =
-            if is_gzipped { Box::new(MultiGzDecoder::new(archive)) } else { Box::new(archive) };
-        for entry in tar::Archive::new(archive).entries()? {
+        for entry in open(archive)?.entries()? {
             let mut entry = entry?;
-            let name = file_name(&entry.path()?);
+            let path: PathBuf =
+                entry.path()?.components().filter(|it| matches!(it, Component::Normal(_))).collect();
+            let name = file_name(&path);
+            if descend {
+                self.folders.extend(path.ancestors().skip(1).map(Path::to_owned));
+            }
             // TiDB's bundle is an archive of archives. macOS's tar keeps a file's attributes in `._NAME`.
             let is_archive = name.ends_with(".tar.gz") && !name.starts_with("._");
             if self.wanted.contains(&name) {
-                self.take(entry, name)?;
+                self.take(entry, name, descend.then_some(path))?;
             } else if descend && is_archive && entry.header().entry_type().is_file() {
                 self.scan(&mut entry, false)?;
             }
@@ -49,7 +90,12 @@ impl Extraction<'_> {
         Ok(())
     }
 
-    fn take(&mut self, mut entry: tar::Entry<impl Read>, name: String) -> io::Result<()> {
+    fn take(
+        &mut self,
+        mut entry: tar::Entry<impl Read>,
+        name: String,
+        origin: Option<PathBuf>,
+    ) -> io::Result<()> {
         let target = match entry.header().entry_type() {
             EntryType::Regular | EntryType::GNUSparse => None,
             EntryType::Symlink | EntryType::Link => entry.link_name()?.map(|target| file_name(&target)),
@@ -62,6 +108,8 @@ impl Extraction<'_> {
             return Ok(());
         }
         let file = self.into.join(&name);
+        self.origins.remove(&name);
+        self.origins.extend(origin.map(|origin| (name.clone(), origin)));
         self.ranks.insert(name, rank);
         fs::remove_file(&file).ok();
         // A link keeps only its target's name, and so cannot lead out of the folder.
@@ -112,6 +160,23 @@ mod tests {
             extracted(files, "lib bin", ["hard", "soft", "away", "round"]),
             [real(), real(), None, None]
         );
+    }
+
+    #[test]
+    fn an_installation_is_unpacked_whole_without_its_links_to_this_machine() {
+        let folder = tempfile::tempdir().unwrap();
+        let script =
+            "mkdir -p db-1/bin db-1/lib out; echo program >db-1/bin/db; echo library >db-1/lib/db.so.1
+                      ln -s db.so.1 db-1/lib/db.so; echo private >outside; ln -s $PWD/outside db-1/lib/away
+                      tar czf all.tgz ./db-1";
+        let mut sh = std::process::Command::new("sh");
+        assert!(sh.args(["-ec", script]).current_dir(&folder).status().unwrap().success());
+        let [archive, out, whole] = ["all.tgz", "out", "whole"].map(|name| folder.path().join(name));
+        let top = extract(&archive, &["db".into()], &out).unwrap().unwrap();
+        assert_eq!(top, Path::new("db-1"));
+        extract_folder(&archive, &top, &whole).unwrap();
+        assert_eq!(fs::read_to_string(whole.join("lib/db.so")).unwrap(), "library\n");
+        assert!(!whole.join("lib/away").exists());
     }
 
     #[test]

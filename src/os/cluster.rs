@@ -93,8 +93,7 @@ impl Cluster {
 
     /// Tries `probe` until it works. The test's `ready-timeout` ends the wait, with the last error.
     pub async fn wait_for<T, F: Future<Output = Result<T>>>(&self, what: &str, probe: impl Fn() -> F) -> T {
-        self.nodes.iter().for_each(|node| node.set_status(format!("waiting for {what}")));
-        *self.awaited.lock().unwrap() = format!("waiting for {what}");
+        self.begin_waiting(what);
         loop {
             let reason = match tokio::time::timeout(Duration::from_secs(20), probe()).await {
                 Ok(Ok(value)) => return value,
@@ -104,6 +103,12 @@ impl Cluster {
             *self.awaited.lock().unwrap() = format!("waiting for {what}: {reason}");
             tokio::time::sleep(Duration::from_millis(250)).await;
         }
+    }
+
+    /// Says what the test waits for, in the progress display and if its time runs out.
+    pub(crate) fn begin_waiting(&self, what: &str) {
+        self.nodes.iter().for_each(|node| node.set_status(format!("waiting for {what}")));
+        *self.awaited.lock().unwrap() = format!("waiting for {what}");
     }
 
     /// Like [`wait_for`](Self::wait_for), with a limit of its own.

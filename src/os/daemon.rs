@@ -137,15 +137,6 @@ impl Node {
         Ok(())
     }
 
-    /// Changes how a server is started from now on, and starts nothing. One that faults keep down stays down.
-    #[allow(dead_code)]
-    pub(crate) async fn redefine(&self, daemon: Daemon) {
-        let mut daemons = self.0.daemons.lock().await;
-        if let Some(known) = daemons.iter_mut().find(|known| known.daemon.name == daemon.name) {
-            known.daemon = daemon;
-        }
-    }
-
     /// Its command may hold secrets, and so is not shown.
     async fn launch(&self, Daemon { name, command, .. }: &Daemon) -> Result<()> {
         self.run_as(&format!("start {name}"), &sh!("start_daemon", name, command), DEADLINE).await.map(drop)

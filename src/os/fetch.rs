@@ -31,8 +31,11 @@ fn cache() -> Result<PathBuf> {
 }
 
 fn cache_entry(kind: &str, key: &str) -> Result<PathBuf> {
-    let key = digest::digest(&SHA256, key.as_bytes());
-    Ok(cache()?.join(format!("{kind}-{}", hex::encode(&key.as_ref()[..12]))))
+    Ok(cache()?.join(format!("{kind}-{}", &sha256_of_text(key)[..24])))
+}
+
+pub fn sha256_of_text(text: &str) -> String {
+    hex::encode(digest::digest(&SHA256, text.as_bytes()))
 }
 
 pub fn sha256(file: &Path) -> Result<String> {
@@ -89,17 +92,42 @@ pub async fn download(url: &str, sha256: Option<&str>, observer: &Observer) -> R
     Ok(cached)
 }
 
-/// Unpacks `programs` from anywhere in a tar archive, into a folder of the cache.
-pub fn unpack(archive: &Path, checksum: &str, programs: &[String]) -> Result<PathBuf> {
-    let folder = cache_entry("programs", &format!("{checksum} {programs:?}"))?;
+/// Unpacks a tar archive into the cache. Returns the folder of the installation that it holds, if
+/// any, and then one with the `programs` that are anywhere in it.
+pub fn unpack(archive: &Path, checksum: &str, programs: &[String]) -> Result<[PathBuf; 2]> {
+    let folder = cache_entry("unpacked", &format!("{checksum} {programs:?}"))?;
+    let parts = |folder: &Path| ["installation", "programs"].map(|part| folder.join(part));
     if !folder.exists() {
         let partial = tempfile::tempdir_in(cache()?)?;
-        archive::extract(archive, programs, partial.path()).with_context(|| {
+        let [installation, loose] = parts(partial.path());
+        let unpack = || {
+            fs::create_dir(&loose)?;
+            let top = archive::extract(archive, programs, &loose)?;
+            top.map_or(Ok(()), |top| archive::extract_folder(archive, &top, &installation))
+        };
+        unpack().with_context(|| {
             format!("cannot unpack {}, which must be a .tar or .tar.gz", archive.display())
         })?;
         // Another run may have been quicker.
         let renamed = fs::rename(partial.path(), &folder);
         ensure!(folder.exists(), "cannot write {}: {renamed:?}", folder.display());
     }
-    Ok(folder)
+    Ok(parts(&folder))
+}
+
+/// The archive of `folder` as it is at `checksum`, which `pack` writes if the cache lacks it. It
+/// replaces those of the folder's earlier states.
+pub fn latest_archive(folder: &Path, checksum: &str, pack: impl Fn(&File) -> Result<()>) -> Result<PathBuf> {
+    let shelf = cache_entry("packed", &folder.to_string_lossy())?;
+    let archive = shelf.join(format!("{checksum}.tar"));
+    if !archive.exists() {
+        let partial = tempfile::NamedTempFile::new_in(cache()?)?;
+        pack(partial.as_file())?;
+        fs::create_dir_all(&shelf)?;
+        for earlier in fs::read_dir(&shelf)?.flatten().filter(|entry| entry.path() != archive) {
+            fs::remove_file(earlier.path()).ok();
+        }
+        partial.persist(&archive)?;
+    }
+    Ok(archive)
 }

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 
-use super::node::TRANSFER_DEADLINE;
-use super::{Activity, Cluster, Node, Observer, ROOT, fetch, on_each, quote, sh};
+use super::bundle::{self, Bundle};
+use super::installation::{Installation, Parcel};
+use super::{Cluster, Node, Observer, ROOT, fetch, on_each, quote, sh};
+use crate::options::{List, Text};
 use crate::ssh::expand_home;
 
 /// The programs that a database needs on every node, and where they come from.
@@ -17,25 +18,43 @@ pub struct Package {
     /// The names of the executables.
     pub programs: Vec<String>,
     /// URLs, archives and folders to upload them from. `{arch}` stands for `amd64` or `arm64`.
-    /// If there are none, the nodes' own copies are used.
+    /// An installation, such as a conda prefix, is uploaded whole. The programs that are in none
+    /// of these must be the nodes' own.
     pub from: Vec<String>,
     /// The checksum of each of `from`, or none.
     pub sha256: Vec<String>,
     /// Stands in for an empty `from` when a node has no copies of its own.
     pub fallback: Vec<String>,
+    /// The URLs of any release, in which `{version}` stands for its number, such as `3.5.21`.
+    pub releases: Vec<String>,
     /// Where a node may have them besides its `PATH`, as shell patterns.
     pub folders: Vec<String>,
     /// What to do when a node lacks them, such as `apt-get install postgresql`.
     pub remedy: String,
 }
 
-/// A program on the controller.
-struct Local {
-    path: PathBuf,
-    sha256: String,
-}
-
 impl Package {
+    /// The same programs from elsewhere: out of `from`, or else those of the release `version`.
+    /// With neither, it keeps its sources, or else is the release that it would fall back on, if
+    /// there are checksums to hold that to.
+    pub(crate) fn taken_from(&self, from: &List<Text>, version: Option<&Text>, sha256: &List<Text>) -> Self {
+        let [from, sha256]: [Vec<_>; 2] =
+            [from, sha256].map(|list| list.0.iter().map(Text::to_string).collect());
+        let from = match version {
+            _ if !from.is_empty() => from,
+            Some(version) => self.release(&version.0),
+            None if sha256.is_empty() => return self.clone(),
+            None if self.from.is_empty() => self.fallback.clone(),
+            None => self.from.clone(),
+        };
+        Self { from, sha256, ..self.clone() }
+    }
+
+    /// The URLs of one release. A `v` before its number is optional.
+    pub(crate) fn release(&self, version: &str) -> Vec<String> {
+        self.releases.iter().map(|url| url.replace("{version}", version.trim_start_matches('v'))).collect()
+    }
+
     /// Finds the mistakes that need no node and no network to be found.
     pub(crate) fn validate(&self, folder: &Path) -> Result<()> {
         ensure!(
@@ -61,34 +80,54 @@ impl Package {
         Ok(())
     }
 
-    /// A script that prints the programs that a node has no copy of.
-    fn lacking(&self) -> String {
+    /// A script that prints those of `programs` that a node has no copy of.
+    fn lacking(&self, programs: &[String]) -> String {
         let check = |name: &String| format!("{} >/dev/null || echo {}\n", self.find(name), quote(name));
-        self.programs.iter().map(check).collect()
+        programs.iter().map(check).collect()
     }
 
     fn find(&self, program: &str) -> String {
         sh!("find_program", program; &self.folders)
     }
 
-    /// What must be uploaded to `node`: nothing, if it is to use its own copies.
-    pub(crate) async fn sources_for(&self, node: &Node) -> Result<&[String]> {
-        if !self.from.is_empty() {
-            return Ok(&self.from);
-        }
-        let lacking = node.run(&self.lacking()).await?.replace('\n', ", ");
+    /// Fails unless `node` has its own copies of all the programs that are not `uploaded`.
+    async fn has_the_rest(&self, node: &Node, uploaded: &[&str]) -> Result<Vec<String>> {
+        let mut rest = self.programs.clone();
+        rest.retain(|name| !uploaded.contains(&name.as_str()));
+        let lacking = node.run(&self.lacking(&rest)).await?.replace('\n', ", ");
         ensure!(
-            lacking.is_empty() || !self.fallback.is_empty(),
-            "{}: it has no {lacking}; {}",
+            lacking.is_empty(),
+            "{}: it has no {lacking}{}; {}",
             node.name(),
-            if self.remedy.is_empty() { "install that there" } else { &self.remedy }
+            if uploaded.is_empty() { "" } else { ", and neither has `from`" },
+            if self.remedy.is_empty() { "install that there, or set `from`" } else { &self.remedy }
         );
-        Ok(if lacking.is_empty() { &[] } else { &self.fallback })
+        Ok(rest)
+    }
+
+    /// What must be uploaded to `node`: nothing, if it is to use its own copies.
+    async fn sources_for(&self, node: &Node) -> Result<&[String]> {
+        let falls_back = self.from.is_empty()
+            && !self.fallback.is_empty()
+            && !node.run(&self.lacking(&self.programs)).await?.is_empty();
+        Ok(if falls_back { &self.fallback } else { &self.from })
+    }
+
+    /// Says which programs `node` would lack, as far as can be told without downloading or unpacking.
+    pub(crate) async fn examine(&self, node: &Node, folder: &Path) -> Result<()> {
+        let sources = self.sources_for(node).await?;
+        if !sources.iter().all(|source| folder.join(expand_home(source)).is_dir()) {
+            return Ok(());
+        }
+        let bundles = self.fetch(sources, &node.facts().machine, folder, &node.0.observer).await?;
+        let programs = bundles.iter().flat_map(|bundle| &bundle.programs);
+        let uploaded: Vec<_> = programs.filter_map(|path| path.file_name()?.to_str()).collect();
+        self.has_the_rest(node, &uploaded).await.map(drop)
     }
 
     /// Downloads what nodes that are copies of this machine will need.
     pub(crate) async fn prefetch(&self, folder: &Path, observer: &Observer) -> Result<()> {
-        let script = format!("{}\n{}", super::LIBRARY, self.lacking());
+        let script = format!("{}\n{}", super::LIBRARY, self.lacking(&self.programs));
         let lacking = tokio::process::Command::new("sh").args(["-c", &script]).output().await?.stdout;
         let sources = if self.from.is_empty() && !lacking.is_empty() { &self.fallback } else { &self.from };
         if sources.iter().any(|source| fetch::is_url(source)) {
@@ -97,30 +136,38 @@ impl Package {
         Ok(())
     }
 
+    /// Puts the programs on every node, and to use.
     pub(crate) async fn install(&self, cluster: &Cluster) -> Result<()> {
+        let installation = self.upload(cluster).await?;
+        on_each(cluster.nodes(), |node| installation.activate(node)).await.map(drop)
+    }
+
+    /// Puts the programs on every node, beside those in use.
+    pub(crate) async fn upload(&self, cluster: &Cluster) -> Result<Installation> {
         let sources = on_each(cluster.nodes(), |node| self.sources_for(node)).await?;
         // If one node lacks its own, all get the same.
-        let Some(sources) = sources.into_iter().find(|sources| !sources.is_empty()) else {
-            let link =
-                |name: &String| format!("ln -sf \"$({})\" {ROOT}/bin/{}\n", self.find(name), quote(name));
-            let script: String = self.programs.iter().map(link).collect();
-            return on_each(cluster.nodes(), |node| node.run(&script)).await.map(drop);
-        };
-        let mut by_machine = HashMap::new();
+        let sources = sources.into_iter().find(|sources| !sources.is_empty()).unwrap_or_default();
+        let mut by_machine = HashMap::<_, Vec<Parcel>>::new();
         for node in cluster.nodes() {
             let machine = &node.facts().machine;
             if !by_machine.contains_key(machine) {
-                by_machine
-                    .insert(machine, self.fetch(sources, machine, cluster.folder(), &node.0.observer).await?);
+                let bundles = self.fetch(sources, machine, cluster.folder(), &node.0.observer).await?;
+                let pack = move || bundles.into_iter().map(Parcel::of).collect::<Result<_>>();
+                by_machine.insert(machine, tokio::task::spawn_blocking(pack).await??);
             }
         }
-        let upload_all = async |node: &Node| {
-            for (name, program) in self.programs.iter().zip(&by_machine[&node.facts().machine]) {
-                upload(node, name, program).await?;
+        let upload = async |node: &Node| {
+            let parcels = &by_machine[&node.facts().machine];
+            let uploaded: Vec<_> = parcels.iter().flat_map(Parcel::programs).collect();
+            let own = self.has_the_rest(node, &uploaded).await?;
+            for parcel in parcels {
+                parcel.upload(node).await?;
             }
-            Ok(())
+            let link = |name| format!("ln -s \"$({})\" {ROOT}/bin/{}\n", self.find(name), quote(name));
+            let links = own.iter().map(String::as_str).map(link);
+            Ok(parcels.iter().map(Parcel::activation).chain(links).collect())
         };
-        on_each(cluster.nodes(), upload_all).await.map(drop)
+        Ok(Installation { scripts: on_each(cluster.nodes(), upload).await? })
     }
 
     async fn fetch(
@@ -129,7 +176,7 @@ impl Package {
         machine: &str,
         folder: &Path,
         observer: &Observer,
-    ) -> Result<Vec<Local>> {
+    ) -> Result<Vec<Bundle>> {
         let arch = if machine == "aarch64" { "arm64" } else { "amd64" };
         let mut places = Vec::new();
         for (index, source) in sources.iter().enumerate() {
@@ -140,56 +187,31 @@ impl Package {
             };
             places.push((path, sha256));
         }
-        let programs = self.programs.clone();
-        tokio::task::spawn_blocking(move || locate(&programs, &places)).await?
+        let (programs, folder) = (self.programs.clone(), folder.to_owned());
+        tokio::task::spawn_blocking(move || locate(&programs, &places, &folder)).await?
     }
 }
 
-/// Finds each program in one of `places`: folders, archives, or the programs themselves.
-fn locate(programs: &[String], places: &[(PathBuf, Option<String>)]) -> Result<Vec<Local>> {
-    let mut files = Vec::new();
+/// Looks for the programs in `places`: folders, archives, or the programs themselves.
+fn locate(programs: &[String], places: &[(PathBuf, Option<String>)], folder: &Path) -> Result<Vec<Bundle>> {
+    let mut unpacked = Vec::new();
     for (place, sha256) in places {
-        let mut folder = place.clone();
         if !place.is_dir() {
             let checksum = fetch::verify(place, &place.to_string_lossy(), sha256.as_deref())?;
-            if programs.iter().any(|name| place.ends_with(name)) {
-                files.push(place.clone());
+            if !programs.iter().any(|name| place.ends_with(name)) {
+                unpacked.extend(fetch::unpack(place, &checksum, programs)?);
                 continue;
             }
-            folder = fetch::unpack(place, &checksum, programs)?;
         }
-        files.extend(programs.iter().flat_map(|name| [folder.join(name), folder.join("bin").join(name)]));
+        unpacked.push(place.clone());
     }
-    let find = |name: &String| {
-        let Some(path) = files.iter().find(|file| file.ends_with(name) && file.is_file()) else {
-            let places: Vec<_> = places.iter().map(|(place, _)| place.to_string_lossy()).collect();
-            bail!("there is no {name} in {}; `from` must hold {}", places.join(" or "), programs.join(", "));
-        };
-        Ok(Local { sha256: fetch::sha256(path)?, path: path.clone() })
-    };
-    programs.iter().map(find).collect()
-}
-
-async fn upload(node: &Node, name: &str, program: &Local) -> Result<()> {
-    let target = quote(&format!("{ROOT}/bin/{name}"));
-    let stamp = quote(&format!("{ROOT}/bin/.{name}.sha256"));
-    let present = format!("[ -L {target} ] || [ ! -x {target} ] || cat {stamp} 2>/dev/null || :");
-    if node.run(&present).await? == program.sha256 {
-        return Ok(());
-    }
-    node.set_status(format!("uploading {name}"));
-    let file = tokio::fs::File::open(&program.path).await?;
-    let (bytes, started) = (file.metadata().await?.len(), Instant::now());
-    // The stamp comes last, so that an upload that was cut short is done again.
-    let script = format!(
-        "rm -f {stamp} {target}; cat >{target}; [ $(stat -c %s {target}) = {bytes} ] || fail cut short
-         chmod 755 {target}; echo {} >{stamp}",
-        program.sha256
+    let bundles = bundle::gather(programs, &unpacked, folder);
+    // Or a wrong path would quietly test the nodes' own version.
+    ensure!(
+        places.is_empty() || !bundles.is_empty(),
+        "there is no {} in {}; `from` must hold the programs at its top or in `bin`",
+        programs.join(" or "),
+        places.iter().map(|(place, _)| place.to_string_lossy()).collect::<Vec<_>>().join(" or ")
     );
-    let file = tokio::io::BufReader::with_capacity(1 << 20, file);
-    let sent = node.stream(&script, file, &mut tokio::io::sink(), TRANSFER_DEADLINE).await;
-    sent.with_context(|| format!("cannot upload {name}"))?;
-    let (file, seconds) = (program.path.clone(), started.elapsed().as_secs_f64());
-    (node.0.observer)(Activity::Upload { node: node.name().to_owned(), file, bytes, seconds });
-    Ok(())
+    Ok(bundles)
 }

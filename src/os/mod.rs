@@ -3,11 +3,13 @@
 //! The commands call the shell functions in `shell/`.
 
 mod archive;
+mod bundle;
 mod cluster;
 mod daemon;
 mod facts;
 mod fetch;
 mod install;
+mod installation;
 mod lease;
 mod logs;
 mod node;
@@ -36,11 +38,14 @@ pub const ROOT: &str = "/opt/chaos";
 pub const DATA: &str = "/opt/chaos/data";
 /// Where a database's configuration files go.
 pub const CONF: &str = "/opt/chaos/conf";
+/// Leads to the installation in use, if `from` has brought a whole one.
+pub const PREFIX: &str = "/opt/chaos/prefix";
 /// Every file in this folder is collected after a test.
 pub const LOG: &str = "/opt/chaos/log";
 
 const LIBRARY: &str = concat!(
     include_str!("shell/base.sh"),
+    include_str!("shell/http.sh"),
     include_str!("shell/daemon.sh"),
     include_str!("shell/lease.sh"),
     include_str!("shell/firewall.sh"),

@@ -34,6 +34,9 @@ pub struct Plan {
     /// Where the test runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) nodes: Option<Nodes>,
+    /// Descriptions of your own, each by the name that `db` calls it and its file.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) databases: BTreeMap<String, Text>,
     /// The database.
     #[schemars(extend("$ref" = "#/$defs/db"))]
     #[serde(skip_serializing_if = "Value::is_null")]
@@ -99,6 +102,7 @@ impl Default for Plan {
         Self {
             name: None,
             nodes: None,
+            databases: BTreeMap::new(),
             db: Value::Null,
             workload: Value::Null,
             nemesis: List::default(),

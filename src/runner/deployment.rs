@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use super::Test;
 use crate::client::Client;
 use crate::db::{Db, Profile};
-use crate::nemesis::Deployment;
+use crate::nemesis::{Deployment, Membership};
 use crate::os::{Cluster, Node};
 use crate::workload::Schema;
 
@@ -40,6 +40,18 @@ impl Deployment for Deployed {
 
     async fn version(&self) -> Result<String> {
         Ok(self.db.identify(&self.cluster).await?.version)
+    }
+
+    async fn version_on(&self, node: &Node) -> Result<String> {
+        self.db.operator().version(&self.cluster, node).await
+    }
+
+    fn processes(&self) -> Vec<String> {
+        self.db.processes()
+    }
+
+    fn membership(&self) -> Option<&dyn Membership> {
+        self.db.operator().membership()
     }
 
     async fn leaders(&self, process: Option<&str>) -> Result<Vec<Node>> {

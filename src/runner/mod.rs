@@ -21,7 +21,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio_util::sync::CancellationToken;
 
-pub use doctor::{Doctor, Finding, examine_fault, fits_nodes};
+pub use doctor::{Diagnosis, Doctor, examine_fault, fits_nodes, fits_this_machine};
 pub use event::{Event, Phase, Sink};
 pub use outcome::Outcome;
 pub use test::{Named, Test};

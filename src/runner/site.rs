@@ -75,6 +75,9 @@ impl Site for LeasedNodes<'_> {
         on_each(&lease.held(), |node| node.run(&prepare)).await?;
         if test.owns_db() {
             cluster.nodes().iter().for_each(|node| node.set_status("installing"));
+            for package in test.nemeses.iter().filter_map(|nemesis| nemesis.it.package()) {
+                package.upload(cluster).await?;
+            }
             test.db.it.package().install(cluster).await?;
         }
         Ok(())

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::db::{Db, Profile};
 use crate::nemesis::Nemesis;
+use crate::os::Package;
 use crate::plan::{Nodes, Plan};
 use crate::store::Source;
 use crate::workload::Workload;
@@ -46,6 +47,12 @@ impl Test {
     /// Whether chaos starts the servers, and so may wipe their data.
     pub fn owns_db(&self) -> bool {
         !self.db.it.profile().attached
+    }
+
+    /// The programs that its faults bring, and then the database's.
+    pub fn packages(&self) -> Vec<Package> {
+        let of_faults = self.nemeses.iter().filter_map(|nemesis| nemesis.it.package().cloned());
+        of_faults.chain([self.db.it.package()]).collect()
     }
 
     pub fn needs_login(&self) -> bool {

@@ -16,12 +16,15 @@ use super::recorder::Recorder;
 use super::site::Site;
 use super::{Controls, Event, Interrupted, Outcome, Phase, Sink, Test};
 use crate::checker::{Judgement, Status};
-use crate::db::Identity;
+use crate::db::{Identity, Integrity};
 use crate::history::{History, Note};
 use crate::os::Cluster;
 use crate::secrets;
 use crate::store::{StoredTest, TestDir, TestResult};
 use crate::workload::Driver;
+
+/// How often a database's check of its data may fail to be made, a second apart.
+const INTEGRITY_TRIES: u32 = 20;
 
 /// One run of one test.
 pub struct Trial<'a> {
@@ -119,7 +122,9 @@ impl Trial<'_> {
             }
             self.enter(Phase::FinalReads);
             self.recorder.note(Note::FinalReads);
-            clients::read_finally(workers).await
+            clients::read_finally(workers).await?;
+            self.check_integrity().await;
+            Ok(())
         };
         tokio::select! {
             done = without_panic(steps) => done,
@@ -193,6 +198,35 @@ impl Trial<'_> {
         let (workers, ()) =
             tokio::try_join!(clients.inspect(|_| stop.cancel()), faults.inspect(|_| stop.cancel()))?;
         Ok(workers)
+    }
+
+    /// Has the database check its own data. Damage counts once it is seen twice, since a write that
+    /// timed out may still be on its way to some of the nodes.
+    async fn check_integrity(&self) {
+        let check = async || {
+            let operator = self.test.db.it.operator();
+            let mut found = operator.check_integrity(self.cluster).await?;
+            if let Integrity::Damaged(_) = found {
+                sleep(Duration::from_secs(2)).await;
+                found = operator.check_integrity(self.cluster).await?;
+            }
+            anyhow::Ok(found)
+        };
+        let check_patiently = async {
+            for _ in 0..INTEGRITY_TRIES {
+                match check().await {
+                    Ok(found) => return Ok(found),
+                    Err(_) => sleep(Duration::from_secs(1)).await,
+                }
+            }
+            check().await
+        };
+        self.cluster.begin_waiting("the database's check of its data");
+        match self.in_time(check_patiently).await {
+            Ok(Integrity::Damaged(detail)) => self.recorder.note(Note::Corruption { detail }),
+            Ok(_) => {}
+            Err(error) => self.recorder.doubt(format!("the database could not check its data: {error:#}")),
+        }
     }
 
     async fn wait_until_healthy(&self) -> Result<()> {

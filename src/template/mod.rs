@@ -1,32 +1,23 @@
 //! Jinja templates over a node and its peers.
 
-use std::collections::BTreeMap;
-use std::fmt;
-use std::sync::Arc;
+mod scope;
 
-use anyhow::{Result, anyhow, ensure};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::{Enumerator, Object, Serde, ValueKind};
+use minijinja::value::ValueKind;
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use scope::{Scope, Variables};
+
 use crate::options::Text;
-use crate::os::{CONF, Cluster, DATA, LOG, Node, ROOT, quote};
-
-/// The values that a database gives its templates, which are the same on every node.
-#[derive(Clone, Debug, Default)]
-pub struct Variables {
-    /// For `{{ settings.NAME }}`.
-    pub settings: BTreeMap<String, serde_json::Value>,
-    /// For `{{ options.NAME }}`.
-    pub options: BTreeMap<String, serde_json::Value>,
-}
-
-const VARIABLES: [&str; 9] = ["node", "nodes", "peers", "settings", "options", "bin", "conf", "data", "log"];
+use crate::os::{Node, quote};
 
 /// A template whose syntax is right, and which names only variables that exist.
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Text")]
 pub struct Template(String);
 
@@ -37,12 +28,13 @@ impl TryFrom<Text> for Template {
         let jinja = environment(false);
         let template = jinja.template_from_str(&source).map_err(|error| explain(&error, &source))?;
         for name in template.undeclared_variables(false) {
-            let is_known = VARIABLES.contains(&&*name) || jinja.globals().any(|(global, _)| global == name);
+            let is_known =
+                scope::NAMES.contains(&&*name) || jinja.globals().any(|(global, _)| global == name);
             ensure!(
                 is_known || !source.contains(&format!("-{name}")),
                 "a dash subtracts, and there is no variable `{name}`; write a setting like settings[\"a-b\"]"
             );
-            ensure!(is_known, "there is no variable `{name}`; choose from {}", VARIABLES.join(", "));
+            ensure!(is_known, "there is no variable `{name}`; choose from {}", scope::NAMES.join(", "));
         }
         Ok(Self(source))
     }
@@ -58,28 +50,43 @@ impl Template {
         self.render(scope, true).map_err(|error| explain(&error, &self.0))
     }
 
+    /// Runs it on `node`. It may hold secrets, so progress and errors show only its `place`.
+    pub async fn run(&self, place: &str, node: &Node, scope: &Scope, deadline: Duration) -> Result<String> {
+        let command = self.command(scope).with_context(|| format!("{place}, on {}", node.name()))?;
+        node.run_as(place, &command, deadline).await
+    }
+
+    /// Its text; but if it is a single `{{ expression }}`, the value of that, which may be a list or nothing.
+    pub fn value(&self, scope: &Scope) -> Result<serde_json::Value> {
+        let inside = self.0.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+        let Some(expression) = inside.filter(|inside| !inside.contains("}}")) else {
+            return self.text(scope).map(Into::into);
+        };
+        let jinja = environment(false);
+        let value = jinja.compile_expression(expression).and_then(|it| it.eval(Value::from(scope.0.clone())));
+        Ok(serde_json::to_value(value.map_err(|error| explain(&error, &self.0))?)?)
+    }
+
     /// Its text on made-up nodes. It fails only for what would be a mistake on any nodes, which
     /// `nodes[6]` is not.
     pub fn rehearse(&self, variables: &Variables) -> Result<Vec<String>> {
         use ErrorKind::*;
         let certain =
             [UnknownFilter, UnknownTest, UnknownFunction, UnknownMethod, TooManyArguments, MissingArgument];
-        let nodes: Vec<_> =
-            (0..5).map(|index| node(index, &format!("n{}", index + 1), "192.0.2.1")).collect();
-        let on_node = |me| match self.render(&Scope::of(&nodes, me, variables), false) {
+        let on_node = |scope| match self.render(scope, false) {
             Ok(text) => Some(Ok(text)),
             Err(error) => certain.contains(&error.kind()).then(|| Err(explain(&error, &self.0))),
         };
-        (0..nodes.len()).filter_map(on_node).collect()
+        Scope::rehearsals(variables).iter().filter_map(on_node).collect()
     }
 
     fn render(&self, scope: &Scope, for_shell: bool) -> Result<String, Error> {
-        environment(for_shell).render_str(&self.0, scope.0.clone())
+        environment(for_shell).render_str(&self.0, Value::from(scope.0.clone()))
     }
 }
 
 /// An expression such as `node.index < 3`, kept as a template that is empty unless it holds.
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Text")]
 pub struct Condition(pub Template);
 
@@ -95,72 +102,6 @@ impl TryFrom<Text> for Condition {
 impl Condition {
     pub fn holds(&self, scope: &Scope) -> Result<bool> {
         self.0.text(scope).map(|text| !text.is_empty())
-    }
-}
-
-/// The values of the variables, on one node.
-pub struct Scope(Value);
-
-impl Scope {
-    pub fn new(cluster: &Cluster, me: &Node, variables: &Variables) -> Self {
-        let nodes: Vec<_> =
-            cluster.nodes().iter().map(|it| node(it.index(), it.name(), it.address())).collect();
-        Self::of(&nodes, me.index(), variables)
-    }
-
-    fn of(nodes: &[Value], me: usize, variables: &Variables) -> Self {
-        let map = |name: &str, owner, values: &BTreeMap<String, serde_json::Value>| {
-            let fields = values.iter().map(|(name, value)| (name.clone(), Serde(value).into())).collect();
-            Value::from_object(StrictMap { name: name.to_owned(), owner, fields })
-        };
-        let values = [
-            nodes[me].clone(),
-            nodes.to_vec().into(),
-            [&nodes[..me], &nodes[me + 1..]].concat().into(),
-            map("settings", "`settings`", &variables.settings),
-            map("options", "`options`", &variables.options),
-            format!("{ROOT}/bin").into(),
-            CONF.into(),
-            DATA.into(),
-            LOG.into(),
-        ];
-        Self(BTreeMap::from_iter(VARIABLES.into_iter().zip(values)).into())
-    }
-}
-
-fn node(index: usize, name: &str, address: &str) -> Value {
-    let fields = [("name", name.into()), ("address", address.into()), ("index", index.into())];
-    let fields = fields.map(|(field, value): (&str, Value)| (field.to_owned(), value)).into();
-    Value::from_object(StrictMap { name: name.to_owned(), owner: "a node", fields })
-}
-
-/// A map that answers a misspelt key with the right ones.
-#[derive(Debug)]
-struct StrictMap {
-    /// What it prints as.
-    name: String,
-    owner: &'static str,
-    fields: BTreeMap<String, Value>,
-}
-
-impl Object for StrictMap {
-    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        let misspelt = || {
-            let known = self.fields.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-            let known = if known.is_empty() { "nothing" } else { &known };
-            // Of a kind that a rehearsal takes as certain.
-            Error::new(ErrorKind::UnknownMethod, format!("{} has no `{key}`; it has {known}", self.owner))
-                .into()
-        };
-        Some(self.fields.get(key.as_str()?).cloned().unwrap_or_else(misspelt))
-    }
-
-    fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Values(self.fields.keys().map(|key| key.as_str().into()).collect())
-    }
-
-    fn render(self: &Arc<Self>, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.name)
     }
 }
 
@@ -211,6 +152,7 @@ fn explain(error: &Error, source: &str) -> anyhow::Error {
 mod tests {
     use serde_json::json;
 
+    use super::scope::node;
     use super::*;
 
     fn template(source: &str) -> Template {
@@ -222,6 +164,7 @@ mod tests {
         Scope::of(
             &nodes,
             1,
+            "chaos_0",
             &Variables { settings: [("x".to_owned(), value)].into(), ..Variables::default() },
         )
     }
@@ -250,6 +193,14 @@ mod tests {
             assert_eq!(String::from_utf8(printed).unwrap(), format!("[{value}]"));
             assert_eq!(template("{{ settings.x }}").text(&scope).unwrap(), value);
         }
+    }
+
+    #[test]
+    fn a_setting_may_be_absent_only_if_the_template_says_so() {
+        let scope = on_second_of_three(json!([1]));
+        assert_eq!(template("{{ settings.get('y', 2) }}{{ settings.get('y') }}").text(&scope).unwrap(), "2");
+        assert_eq!(template("{{ settings.get('x') }}").value(&scope).unwrap(), json!([1]));
+        assert!(template("{{ settings.y }}").value(&scope).is_err());
     }
 
     #[test]

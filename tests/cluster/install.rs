@@ -78,3 +78,39 @@ fn a_node_gets_only_what_it_lacks() {
     project.write("tests.yaml", tests("{ssh: [n1]}", "from: empty"));
     project.chaos(&["run", "tests.yaml"]).exits(255).says("there is no etcd in");
 }
+
+#[test]
+fn installations_go_whole_and_stay_side_by_side_and_the_other_programs_are_the_nodes_own() {
+    let project = Project::with_lab(1, "");
+    for version in ["a", "b"] {
+        let program = "#!/bin/sh\ncat \"${0%/*}/../share/version\" >&2
+            exec \"$(printf '%s\\n' /usr/lib/postgresql/*/bin/postgres | sort -V | tail -n 1)\" \"$@\"\n";
+        project.write(&format!("{version}/bin/postgres"), program);
+        project.write(&format!("{version}/share/version"), format!("version {version}\n"));
+    }
+    Ran::of(project.command("tar").args(["czf", "b.tar.gz", "b"])).exits(0);
+    for (from, version, is_uploaded) in [("a", "a", true), ("b.tar.gz", "b", true), ("a", "a", false)] {
+        let tests = tests("{ssh: [n1]}", &format!("from: {from}"));
+        project.write("tests.yaml", tests.replace("etcd", "postgres"));
+        let ran = project.chaos(&["run", "tests.yaml"]).exits(0);
+        assert_eq!(ran.output.contains("uploaded"), is_uploaded, "{}", ran.output);
+        assert!(project.read("store/latest/set/n1/postgres.log").starts_with(&format!("version {version}")));
+    }
+}
+
+#[test]
+fn a_lab_that_this_machine_cannot_hold_is_refused_before_any_download() {
+    let project = Project::new(
+        "nodes: {lab: 5}
+db:
+  custom:
+    memory: 10000000
+    programs: db
+    from: http://127.0.0.1:1/db.tar.gz
+    processes: [{name: db, command: db}]
+    client: etcd
+tests: [{workload: set}]",
+    );
+    let ran = project.chaos(&["run", "tests.yaml"]).exits(255).says("5 nodes of 10000000 MiB");
+    assert!(!ran.output.contains("download"), "{}", ran.output);
+}

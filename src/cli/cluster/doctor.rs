@@ -5,11 +5,12 @@ use console::style;
 
 use super::session::{Selection, with_runner};
 use crate::cli::Exit;
+use crate::config::offer;
 use crate::os::Cluster;
 use crate::registry::Registry;
 use crate::report::progress::{Console, Style};
 use crate::report::verdict::indented;
-use crate::runner::{Doctor, Finding, Interrupted, Runner, Test, examine_fault};
+use crate::runner::{Diagnosis, Doctor, Interrupted, Runner, Test, examine_fault};
 
 /// Say what would stop a run, and the remedy, without changing any node
 #[derive(clap::Args)]
@@ -87,7 +88,7 @@ async fn examine(tests: &[Test], registry: &Registry, runner: &mut Runner, conso
     problems
 }
 
-fn describe(Finding { subject, is_fault, problems }: &Finding) -> String {
+fn describe(Diagnosis { subject, is_fault, problems }: &Diagnosis) -> String {
     let subject = if *is_fault { format!("fault {subject}") } else { subject.clone() };
     match problems.is_empty() {
         true => format!("{}   {subject}", style("ok").green()),
@@ -100,8 +101,12 @@ async fn show_other_faults(tests: &[Test], cluster: &Cluster, registry: &Registr
     let mut possible = Vec::new();
     for (name, entry) in &registry.nemeses {
         let is_used = tests.iter().flat_map(|test| &test.nemeses).any(|nemesis| nemesis.name == *name);
-        let Ok(nemesis) = (entry.build)(&serde_json::json!({})) else { continue };
-        if is_used || nemesis.needs().db.is_some_and(|db| tests.iter().all(|test| test.db.name != db)) {
+        let Ok(mut nemesis) = (entry.build)(&serde_json::json!({})) else { continue };
+        let suits_none = tests.iter().all(|test| nemesis.adapt(&offer(&test.db)).is_err());
+        if is_used
+            || suits_none
+            || nemesis.needs().db.is_some_and(|db| tests.iter().all(|test| test.db.name != db))
+        {
             continue;
         }
         match examine_fault(name, &*nemesis, cluster).await.problems.first() {

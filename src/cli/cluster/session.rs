@@ -10,7 +10,7 @@ use crate::config::{self, Overrides};
 use crate::options::Span;
 use crate::registry::Registry;
 use crate::report::progress::{Console, Style};
-use crate::runner::{Controls, Runner, Test};
+use crate::runner::{Controls, Runner, Test, fits_this_machine};
 use crate::{lab, suite};
 
 // Which tests a command is about.
@@ -96,7 +96,12 @@ pub fn with_runner(
             lab::probe()?;
             // Downloads come first, since there is no way out of the lab.
             for test in tests {
-                test.db.it.package().prefetch(&test.folder, &runner.observer()).await?;
+                fits_this_machine(test)?;
+            }
+            for test in tests {
+                for package in test.packages() {
+                    package.prefetch(&test.folder, &runner.observer()).await?;
+                }
             }
             lab::enter()?;
         }

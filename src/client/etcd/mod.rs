@@ -76,10 +76,6 @@ impl EtcdClient {
         Capability::Watch,
     ];
 
-    pub fn new(host: &str, port: u16, namespace: &str, _: &Schema, reads: Reads) -> Result<Self> {
-        Ok(Self::through(Gateway::plain(host, port)?, namespace, reads))
-    }
-
     pub fn through(gateway: Gateway, namespace: &str, reads: Reads) -> Self {
         Self { gateway, prefix: format!("{namespace}/"), reads, watcher: None }
     }

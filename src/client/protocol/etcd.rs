@@ -28,10 +28,6 @@ pub struct EtcdServer {
 }
 
 impl EtcdServer {
-    pub fn new(port: u16, reads: Reads) -> Self {
-        Self { port: Ports::one(port), reads: Some(reads), ..Self::default() }
-    }
-
     pub fn or(&self, defaults: &Self) -> Self {
         Self { port: self.port.or(&defaults.port), reads: self.reads.or(defaults.reads), ..self.clone() }
     }

@@ -12,11 +12,12 @@ use schemars::{JsonSchema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Value, json};
 
-use super::etcd::{EtcdClient, Reads};
+use super::etcd::EtcdClient;
 use super::exec::{self, Broken, ExecClient, Program};
 use super::sql::{Connection, SqlClient, SqlOptions};
 use super::{Capability, Client, Dialect, Failure, Promise, Schema};
 use crate::checker::Consistency;
+use crate::options::with_known_keys;
 use crate::os::{Cluster, Node};
 use crate::template::Variables;
 use etcd::EtcdServer;
@@ -48,7 +49,9 @@ impl<'de> Deserialize<'de> for Protocol {
             }
         };
         let options = if options.is_null() && name != "exec" { json!({}) } else { options };
-        serde_path_to_error::deserialize(json!({ name: options })).map(Self).map_err(D::Error::custom)
+        serde_path_to_error::deserialize(json!({ name: options }))
+            .map(Self)
+            .map_err(|error| D::Error::custom(with_known_keys::<SqlServer>(error.to_string())))
     }
 }
 
@@ -70,10 +73,6 @@ impl Protocol {
             Dialect::Mysql => Kind::Mysql(server),
             Dialect::Postgres => Kind::Postgres(server),
         })
-    }
-
-    pub fn etcd(port: u16, reads: Reads) -> Self {
-        Self(Kind::Etcd(EtcdServer::new(port, reads)))
     }
 
     /// Takes the options that were left out from the database's `native` client, if that has the same protocol.

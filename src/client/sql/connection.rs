@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use super::forms::Form;
 use super::isolation::Isolation;
 use super::login::Login;
-use super::options::{Session, SqlOptions};
+use super::options::SqlOptions;
 use super::statement::Statement;
 use super::{mysql, postgres};
 use crate::client::{Dialect, Failure, Rows};
@@ -15,7 +15,7 @@ use crate::client::{Dialect, Failure, Rows};
 pub struct Connection {
     wire: Wire,
     pub(super) dialect: Dialect,
-    pub(super) locking_reads: Option<bool>,
+    pub locking_reads: Option<bool>,
     /// Those that its client may draw.
     pub(super) forms: Vec<Form>,
     /// What has been sent and not yet taken, or `None` if that is not recorded.
@@ -86,12 +86,6 @@ impl Connection {
         };
         let name = name.unwrap_or_default();
         Isolation::named(&name).with_context(|| format!("chaos does not know the level `{name}`"))
-    }
-
-    pub async fn configured(self, session: Session<'_>) -> Result<Self> {
-        let Session { isolation, locking_reads, statements } = session;
-        let session = crate::options::List(statements.to_vec());
-        self.configure(&SqlOptions { isolation, locking_reads, session, forms: None }).await
     }
 
     /// An error is `Rejected` only if that would hold for a COMMIT too.

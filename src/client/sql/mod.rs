@@ -20,7 +20,7 @@ pub use client::SqlClient;
 pub use connection::Connection;
 pub use isolation::Isolation;
 pub use login::Login;
-pub use options::{Session, SqlOptions};
+pub use options::SqlOptions;
 pub use table::{INDEXED, index_of};
 
 pub use super::Dialect;

@@ -22,12 +22,6 @@ pub struct SqlOptions {
     pub session: List<Text>,
 }
 
-pub struct Session<'a> {
-    pub isolation: Option<Isolation>,
-    pub locking_reads: Option<bool>,
-    pub statements: &'a [Text],
-}
-
 impl SqlOptions {
     /// These over `defaults`. The statements of both run, those of `defaults` first.
     pub fn or(&self, defaults: &Self) -> Self {

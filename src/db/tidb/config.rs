@@ -1,7 +1,9 @@
 //! The three servers' flags and files: one set that 2.1 and 8.5 both accept, small and quick to fail over.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
+use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,7 +13,7 @@ use crate::os::{CONF, Cluster, DATA, Daemon, Node, sh};
 
 pub const PD_PORT: u16 = 2379;
 const PD_PEER_PORT: u16 = 2380;
-const TIKV_PORT: u16 = 20160;
+pub const TIKV_PORT: u16 = 20160;
 const TIKV_STATUS_PORT: u16 = 20180;
 pub const SQL_PORT: u16 = 4000;
 const TIDB_STATUS_PORT: u16 = 10080;
@@ -25,20 +27,33 @@ pub enum Server {
     Tidb,
 }
 
-impl Server {
-    pub fn name(self) -> &'static str {
-        match self {
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
             Self::Pd => "pd",
             Self::Tikv => "tikv",
             Self::Tidb => "tidb",
-        }
+        })
+    }
+}
+
+impl Server {
+    pub fn daemon(self, cluster: &Cluster, node: &Node) -> Daemon {
+        let url = |node: &Node| format!("{}=http://{}:{PD_PEER_PORT}", node.name(), node.address());
+        self.daemon_with(cluster, node, format!("--initial-cluster={}", all_nodes(cluster, url)))
     }
 
-    pub fn daemon(self, cluster: &Cluster, node: &Node) -> Daemon {
-        let (name, address) = (self.name(), node.address());
+    /// For a node with no data, in a cluster that runs.
+    pub fn joining(self, cluster: &Cluster, node: &Node) -> Daemon {
+        let urls: Vec<_> =
+            cluster.peers(node).map(|peer| format!("http://{}:{PD_PORT}", peer.address())).collect();
+        self.daemon_with(cluster, node, format!("--join={}", urls.join(",")))
+    }
+
+    /// `peers` is the flag by which PD finds the others.
+    fn daemon_with(self, cluster: &Cluster, node: &Node, peers: String) -> Daemon {
+        let (name, address) = (self.to_string(), node.address());
         let pd = all_nodes(cluster, |node| format!("{}:{PD_PORT}", node.address()));
-        let members =
-            all_nodes(cluster, |node| format!("{}=http://{}:{PD_PEER_PORT}", node.name(), node.address()));
         let (port, flags) = match self {
             Self::Pd => (
                 PD_PORT,
@@ -48,7 +63,7 @@ impl Server {
                     format!("--advertise-client-urls=http://{address}:{PD_PORT}"),
                     format!("--peer-urls=http://0.0.0.0:{PD_PEER_PORT}"),
                     format!("--advertise-peer-urls=http://{address}:{PD_PEER_PORT}"),
-                    format!("--initial-cluster={members}"),
+                    peers,
                     format!("--data-dir={DATA}/pd"),
                 ],
             ),
@@ -76,14 +91,24 @@ impl Server {
                 ],
             ),
         };
-        // TiKV takes locks in the temporary folder, and TiDB spills there.
         let command = sh!(format!("{name}-server"), format!("--config={CONF}/{name}.toml"); flags);
-        let environment = format!("GODEBUG=madvdontneed=1 TMPDIR={DATA}");
-        Daemon::new(name, format!("ulimit -n \"$(ulimit -Hn)\"; {environment} {command}"), Some(port))
+        let memory = match self {
+            // Huge pages, which Debian turns on for all, round every heap up to 2 MiB steps.
+            Self::Pd | Self::Tidb => "GODEBUG=madvdontneed=1,disablethp=1",
+            Self::Tikv => "MALLOC_CONF=thp:never",
+        };
+        // TiKV takes locks in the temporary folder, and TiDB spills there.
+        let environment = format!("{memory} TMPDIR={DATA}");
+        Daemon::new(&name, format!("ulimit -n \"$(ulimit -Hn)\"; {environment} {command}"), Some(port))
     }
 
     /// Its TOML file, with the user's `settings` over ours.
-    pub fn file(self, node: &Node, replicas: usize, settings: Option<&BTreeMap<String, Value>>) -> String {
+    pub fn file(
+        self,
+        node: &Node,
+        replicas: usize,
+        settings: Option<&BTreeMap<String, Value>>,
+    ) -> Result<String> {
         let ours = match self {
             Self::Pd => json!({
                 "lease": 2,
@@ -95,10 +120,28 @@ impl Server {
                 "schedule.max-merge-region-size": 0,
                 "schedule.max-store-down-time": "100h",
                 "dashboard.enable-telemetry": false,
+                "pd-server.dashboard-address": "none",
             }),
             // 2.1 has a cache for each column family. In 8.5 their sum overrides `capacity`.
             Self::Tikv => json!({
+                // This is no cap: near it, TiKV only evicts Raft's entries. The caps are below.
                 "memory-usage-limit": "1GB",
+                // By default each of some hundred threads has an arena that no other can reuse.
+                "memory.enable-thread-exclusive-arena": false,
+                "memory.enable-heap-profiling": false,
+                "rocksdb.defaultcf.write-buffer-size": "16MB",
+                "rocksdb.writecf.write-buffer-size": "16MB",
+                "rocksdb.lockcf.write-buffer-size": "8MB",
+                "rocksdb.raftcf.write-buffer-size": "8MB",
+                "rocksdb.max-total-wal-size": "128MB",
+                "raftdb.defaultcf.write-buffer-size": "16MB",
+                "raft-engine.memory-limit": "64MB",
+                "raft-engine.target-file-size": "16MB",
+                "raft-engine.purge-threshold": "256MB",
+                // Both are allocated at the start, by default for 100 times the load of a test.
+                "storage.scheduler-concurrency": 16384,
+                "storage.txn-status-cache-capacity": 512_000,
+                "server.end-point-memory-quota": "128MB",
                 "server.advertise-status-addr": format!("{}:{TIKV_STATUS_PORT}", node.address()),
                 "storage.reserve-space": "0MB",
                 "storage.reserve-raft-space": "0MB",
@@ -113,7 +156,8 @@ impl Server {
                 "raftstore.raft-heartbeat-ticks": 2,
                 "raftstore.raft-election-timeout-ticks": 10,
                 "raftstore.raft-store-max-leader-lease": "1s",
-                "raftstore.pd-heartbeat-tick-interval": "5s",
+                // PD makes no replica until it has heard from the first region.
+                "raftstore.pd-heartbeat-tick-interval": "1s",
                 "raftstore.pd-store-heartbeat-tick-interval": "2s",
                 "raftstore.hibernate-regions": false,
             }),
@@ -131,38 +175,37 @@ impl Server {
     }
 }
 
-/// With `[section]` headers, because the parsers of 2.1 know no dotted keys. Later keys win.
-fn toml<'a>(settings: impl Iterator<Item = (&'a String, &'a Value)>) -> String {
-    let mut sections: BTreeMap<String, BTreeMap<String, &Value>> = BTreeMap::new();
-    let mut settings: Vec<(String, &Value)> = settings.map(|(key, value)| (key.clone(), value)).collect();
-    settings.reverse();
-    while let Some((key, value)) = settings.pop() {
-        if let Value::Object(nested) = value {
-            settings.extend(nested.iter().map(|(inner, value)| (format!("{key}.{inner}"), value)));
-            continue;
+/// Of dotted and nested keys, of which the later win.
+pub fn toml<'a>(settings: impl Iterator<Item = (&'a String, &'a Value)>) -> Result<String> {
+    let mut tree = json!({});
+    settings.for_each(|(key, value)| merge(&mut tree, key, value));
+    let file = toml::to_string(&tree).ok().context("TOML has no null; give each of `settings` a value")?;
+    Ok(file.replace("\n\n[", "\n["))
+}
+
+fn merge(tree: &mut Value, dotted_key: &str, value: &Value) {
+    let place = dotted_key.split('.').fold(tree, |table, key| {
+        if !table.is_object() {
+            *table = json!({});
         }
-        let (section, name) = key.rsplit_once('.').unwrap_or(("", &key));
-        sections.entry(section.to_owned()).or_default().insert(name.to_owned(), value);
+        &mut table[key]
+    });
+    match value.as_object().filter(|nested| !nested.is_empty()) {
+        Some(nested) => nested.iter().for_each(|(key, value)| merge(place, key, value)),
+        None => *place = value.clone(),
     }
-    let mut file = String::new();
-    for (section, values) in sections {
-        if !section.is_empty() {
-            file += &format!("[{section}]\n");
-        }
-        // JSON's strings, numbers, booleans and lists are TOML's too.
-        file.extend(values.iter().map(|(name, value)| format!("{name} = {value}\n")));
-    }
-    file
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// With `[section]` headers, because the parsers of 2.1 know no dotted keys.
     #[test]
     fn dotted_and_nested_keys_become_sections_and_the_last_wins() {
-        let settings = json!({ "a.x": 1, "top": "say \"hi\"", "a.b.y": [1], "a": { "x": 2 } });
-        let file = toml(settings.as_object().unwrap().iter());
-        assert_eq!(file, "top = \"say \\\"hi\\\"\"\n[a]\nx = 2\n[a.b]\ny = [1]\n");
+        let settings = json!({ "a.x": 1, "top": "a b", "a.b.y": [1], "a": { "x": 2, "odd key": true } });
+        let file = toml(settings.as_object().unwrap().iter()).unwrap();
+        assert_eq!(file, "top = \"a b\"\n[a]\nx = 2\n\"odd key\" = true\n[a.b]\ny = [1]\n");
+        assert!(toml(json!({ "a": null }).as_object().unwrap().iter()).is_err());
     }
 }

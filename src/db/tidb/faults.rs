@@ -9,10 +9,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::config::PD_PORT;
 use super::pd::{self, Region};
 use crate::nemesis::{Fault, Needs, Nemesis, Targets};
+use crate::os::on_each;
 
 const NEEDS_TIDB: Needs = Needs { nodes: 2, servers: true, own_disk: false, db: Some("tidb") };
+const SCHEDULERS: &str = "/pd/api/v1/schedulers";
 /// How long PD has to show an effect.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -112,6 +115,17 @@ impl<S: Scheduler> Nemesis for S {
     }
 
     async fn invoke(&self, fault: &Fault) -> Result<()> {
+        // Any PD can remove it, so each node does that for as long as its own runs.
+        let undo = format!(
+            "schedulers=127.0.0.1:{PD_PORT}{SCHEDULERS}
+             if alive pd; then
+               http DELETE $schedulers/{0} >/dev/null 2>&1 || :
+               running=$(http GET $schedulers)
+               case $running in *{0}*) fail PD still runs {0} ;; esac
+             fi",
+            S::NAME
+        );
+        on_each(fault.cluster.nodes(), |node| fault.on_undo(node, &undo)).await?;
         eventually(fault, async || set_running(fault, S::NAME, true).await).await
     }
 
@@ -130,13 +144,25 @@ impl<S: Scheduler> Nemesis for S {
         .await
     }
 
+    async fn verify_again(&self, fault: &Fault) -> Result<()> {
+        let running = match pd::get::<Vec<String>>(&fault.cluster, SCHEDULERS).await {
+            Ok(running) => running,
+            // PD keeps its schedulers through whatever keeps it from answering now.
+            Err(_) if fault.overlaps => return Ok(()),
+            Err(_) => eventually(fault, async || pd::get(&fault.cluster, SCHEDULERS).await).await?,
+        };
+        ensure!(running.iter().any(|name| name == S::NAME), "PD no longer runs {}", S::NAME);
+        Ok(())
+    }
+
+    /// In case no PD was running when the nodes were to remove it.
     async fn recover(&self, fault: &Fault) -> Result<()> {
         set_running(fault, S::NAME, false).await
     }
 }
 
 async fn set_running(fault: &Fault, scheduler: &str, wanted: bool) -> Result<()> {
-    let (cluster, path) = (&fault.cluster, "/pd/api/v1/schedulers");
+    let (cluster, path) = (&fault.cluster, SCHEDULERS);
     let running: Vec<String> = pd::get(cluster, path).await?;
     match (running.iter().any(|name| name == scheduler), wanted) {
         (false, true) => pd::tell(cluster, Method::POST, path, Some(json!({ "name": scheduler }))).await,

@@ -12,17 +12,17 @@ use crate::client::http;
 use crate::os::{Cluster, Node};
 
 #[derive(Deserialize)]
-struct Member {
+struct PdMember {
     name: String,
     #[serde(default)]
     health: bool,
 }
 
 #[derive(Deserialize)]
-struct Store {
-    id: u64,
+pub struct Store {
+    pub id: u64,
     address: String,
-    state_name: String,
+    pub state_name: String,
 }
 
 #[derive(Deserialize)]
@@ -57,13 +57,25 @@ pub async fn tell(cluster: &Cluster, method: Method, path: &str, body: Option<Va
 }
 
 pub async fn leader(cluster: &Cluster) -> Result<Node> {
-    let Member { name, .. } = get(cluster, "/pd/api/v1/leader").await?;
+    let PdMember { name, .. } = get(cluster, "/pd/api/v1/leader").await?;
     cluster.nodes().iter().find(|node| node.name() == name).cloned().context("PD has no leader")
 }
 
+pub async fn member_names(cluster: &Cluster) -> Result<Vec<String>> {
+    // Asked of the leader, since a member that is cut off answers this from its own list.
+    let path = "/pd/api/v1/members";
+    let answer = http::ask(&leader(cluster).await?, PD_PORT, Method::GET, path, None).await?;
+    let names = answer["members"].as_array().context("PD lists no members")?.iter();
+    Ok(names.filter_map(|member| Some(member["name"].as_str()?.to_owned())).collect())
+}
+
 pub async fn all_healthy(cluster: &Cluster) -> Result<()> {
-    let members: Vec<Member> = get(cluster, "/pd/health").await?;
-    for node in cluster.nodes() {
+    are_healthy(cluster, cluster.nodes()).await
+}
+
+pub async fn are_healthy(cluster: &Cluster, nodes: &[Node]) -> Result<()> {
+    let members: Vec<PdMember> = get(cluster, "/pd/health").await?;
+    for node in nodes {
         let is_healthy = members.iter().any(|member| member.name == node.name() && member.health);
         ensure!(is_healthy, "the PD on {} is not healthy", node.name());
     }
@@ -79,9 +91,14 @@ async fn stores(cluster: &Cluster) -> Result<Vec<(&Node, Option<Store>)>> {
             .into_iter()
             .flatten()
             .flat_map(|entry| Store::deserialize(&entry["store"]))
+            .filter(|store| store.state_name != "Tombstone")
     };
     let of = |node: &Node| all().find(|store| store.address.split(':').next() == Some(node.address()));
     Ok(cluster.nodes().iter().map(|node| (node, of(node))).collect())
+}
+
+pub async fn store_on(cluster: &Cluster, node: &Node) -> Result<Option<Store>> {
+    Ok(stores(cluster).await?.swap_remove(node.index()).1)
 }
 
 pub async fn all_stores_up(cluster: &Cluster) -> Result<()> {

@@ -92,7 +92,8 @@ fn effect(fault: &str) -> Effect {
         "kill" | "stop" | "power-loss" | "upgrade" => Effect::TakesDown,
         "partition" | "packet-loss" | "packet-delay" | "bandwidth" | "pause" | "clock" | "member"
         | "disk-full" | "slow-disk" | "corrupt-file" => Effect::Hinders,
-        "ddl" | "leader-transfer" | "shuffle-leader" | "shuffle-region" | "random-merge" => Effect::Routine,
+        "ddl" | "compact" | "defragment" | "step-down" | "leader-transfer" | "shuffle-leader"
+        | "shuffle-region" | "random-merge" => Effect::Routine,
         _ => Effect::Unknown,
     }
 }

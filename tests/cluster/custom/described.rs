@@ -33,6 +33,16 @@ fn the_tutorial_finds_a_loss_and_then_none() {
 }
 
 #[test]
+fn the_manuals_description_runs_from_a_file_of_its_own() {
+    let yaml = blocks("docs/custom.md", "yaml");
+    let project = Project::new(&yaml[2].replace("redis.yaml", "redis/redis.yaml"));
+    project.write("redis/redis.yaml", &yaml[1]);
+    project.write("redis/client.py", &blocks("docs/custom.md", "python")[0]);
+    run_with_python(&project, "tests.yaml").exits(0);
+    assert_eq!(project.result("counter-always")["verdict"], "valid");
+}
+
+#[test]
 fn every_fault_that_a_lab_allows_strikes_a_custom_database() {
     let mut faults = vec![
         ("partition", "targets: leader"),

@@ -7,7 +7,7 @@ use crate::options::Text;
 
 /// The name of a program, a file or a process. It becomes the name of a file on every node, beside
 /// chaos's own, which start with a dot.
-#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[derive(PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(try_from = "Text")]
 #[schemars(description = "")]
 pub struct Name(String);
