@@ -80,13 +80,14 @@ fn explain(error: &serde_saphyr::Error, text: &[u8]) -> Mistake {
     let line = error.location().map_or(1, |location| location.line().max(1));
     // The parser blames the line before.
     let tabbed = text.lines().position(|line| line.trim_start_with(|char| char == ' ').starts_with(b"\t"));
-    let is_template = text.lines().nth(line as usize - 1).is_some_and(|line| line.contains_str(": {{"));
+    let has = |part: &str| text.lines().nth(line as usize - 1).is_some_and(|line| line.contains_str(part));
     let (line, cause) = match tabbed {
         _ if error.to_string().contains(AMBIGUOUS) => return Mistake::new(line, AMBIGUOUS),
         Some(index) if error.to_string().contains("tab") => {
             (index as u64 + 1, "indent with spaces, not tabs".to_owned())
         }
-        _ if is_template => (line, "put quotes around a value that starts with {{".to_owned()),
+        _ if has(": {{") => (line, "put quotes around a value that starts with {{".to_owned()),
+        _ if has("\u{a0}") => (line, "the line has a no-break space; type a plain one".to_owned()),
         _ => (line, error.to_string()),
     };
     Mistake::new(line, format!("this is not valid YAML: {cause}"))

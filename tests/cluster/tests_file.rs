@@ -65,6 +65,7 @@ fn a_mistake_gets_its_line_its_cause_and_the_choices() {
         ("workload: set\n  - {name: A, workload: set}", 6, "two tests are called"),
         ("workload: set\n  - {name: ../up, workload: set}", 6, "a folder's too"),
         ("time: 5s", 4, "has no `workload`; choose one of bank"),
+        ("workload: set\n    time:\u{a0}5s\n    rate: 5", 6, "a no-break space"),
         ("workload: set\n\ttime: 5s", 6, "not valid YAML"),
     ] {
         list_tests(format!("{TOP}  - name: a\n    {test}\n"))
