@@ -19,6 +19,7 @@ fn init_writes_a_file_that_runs_and_overwrites_nothing() {
     project.chaos(&["init", "tidb", "--vagrant"]).exits(0).says("Left tests.yaml");
     assert_eq!(project.read("tests.yaml"), "mine");
     assert!(project.read("vagrant/Vagrantfile").contains("Vagrant.configure"));
+    assert!(project.read("vagrant/build-box").contains("debootstrap"));
 
     std::fs::remove_file(project.path("tests.yaml")).unwrap();
     project.chaos(&["init", "etcd"]).exits(0);

@@ -19,7 +19,7 @@ Examples:
 pub struct Args {
     #[arg(default_value = "etcd", value_parser = ["etcd", "tidb", "galera", "postgres"])]
     db: String,
-    /// Also write vagrant/Vagrantfile, and run on its machines
+    /// Also write a Vagrant project into vagrant/, and run on its machines
     #[arg(long)]
     vagrant: bool,
 }
@@ -30,6 +30,7 @@ pub fn main(args: Args) -> Result<Exit> {
     let mut files = vec![(Path::new("tests.yaml"), tests.as_str())];
     if args.vagrant {
         files.push((Path::new("vagrant/Vagrantfile"), include_str!("../../../vagrant/Vagrantfile")));
+        files.push((Path::new("vagrant/build-box"), include_str!("../../../vagrant/build-box")));
     }
     let (existing, new): (Vec<_>, Vec<_>) =
         files.into_iter().partition(|(path, _)| path.symlink_metadata().is_ok());
