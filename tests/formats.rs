@@ -231,6 +231,21 @@ fn a_malformed_operation_is_an_error_even_where_free_text_may_stand() {
 }
 
 #[test]
+fn an_operation_is_not_lost_in_the_text_of_an_error_or_a_message() {
+    let call = "INFO  [jepsen worker 0] jepsen.util: 0\t:invoke\t:write\t1\n";
+    for damaged in [
+        "1\t:invoke\t:write\t2\t0\t:ok\t:write\t1",
+        ":nemesis\t:info\t:stop\tnil0\t:ok\t:write\t1",
+        "0\t:info\t:write\t1\ttimed out1\t:invoke\t:read\tnil",
+        "INFO  [jepsen worker 0] jepsen.uil: 0\t:ok\t:write\t1",
+        "2026-01-05 09:00:01,000{GMT}\tINFO\t[jepsen worker 0] jepsen.core: done0\t:ok\t:write\t1",
+    ] {
+        let error = History::from_bytes(format!("{call}{damaged}\n").as_bytes()).unwrap_err();
+        assert!(error.to_string().starts_with("line 2: "), "{damaged}: {error}");
+    }
+}
+
+#[test]
 fn an_error_may_go_on_for_many_lines_even_across_chunks() {
     let start = "0\t:invoke\t:read\tnil\n0\t:fail\t:read\tnil";
     let (trace, end) = ("\tat a.b(c.clj:1)\n".repeat(40_000), "0\t:invoke\t:read\tnil\n0\t:ok\t:read\t3\n");

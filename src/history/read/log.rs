@@ -5,7 +5,7 @@ use memchr::memchr;
 
 use super::cursor::{Cursor, Parse, bad};
 use super::edn::Edn;
-use super::log_line::LogLine;
+use super::log_line::{LogLine, holds_an_operation};
 use super::record::{Parsed, Syntax, parse_kind, parse_name, parse_process};
 use crate::history::batch::{Batch, RawRecord, RecordKind};
 use crate::history::op::NAMED;
@@ -133,7 +133,7 @@ fn parse_operation(operation: &[u8], number: u32, batch: &mut Batch) -> Parse<bo
     let process = parse_process::<Edn>(cursor, batch)?;
     let kind = parse_kind::<Edn>(cursor)?;
     let f = parse_name::<Edn>(cursor, batch)?;
-    let tape = &mut batch.tape;
+    let (tape, after_f) = (&mut batch.tape, cursor.rest());
     // The nemesis's values are printed bare, as in `fully connected`, and an exception takes many lines.
     let free_value = process & NAMED != 0
         || matches!(kind, RecordKind::Result(Outcome::Fail | Outcome::Info))
@@ -150,6 +150,9 @@ fn parse_operation(operation: &[u8], number: u32, batch: &mut Batch) -> Parse<bo
     }
     // An error's first line may be empty.
     let has_error = cursor.rest().starts_with(b"\t") || !cursor.rest().trim_ascii().is_empty();
+    if (free_value || has_error) && holds_an_operation(after_f) {
+        return bad("a second operation follows on this line; put each on a line of its own");
+    }
     match cursor.rest().trim_ascii() {
         b"" => tape.tag(NULL),
         error => {

@@ -48,7 +48,7 @@ impl<'t> LogLine<'t> {
             Self::Operation(text)
         } else if let Some(message) = message_of_operations_logger(text) {
             if is_meant_as_operation(message) { Self::Operation(message) } else { Self::Message }
-        } else if has_level(text) {
+        } else if has_level(text) && !holds_an_operation(text) {
             if text.contains_str("jepsen.core") && text.contains_str(" Running test") {
                 Self::TestStart
             } else {
@@ -60,6 +60,12 @@ impl<'t> LogLine<'t> {
             Self::Text
         }
     }
+}
+
+/// Whether there is a type between tabs and then a keyword. Nothing but an operation is written so.
+pub fn holds_an_operation(text: &[u8]) -> bool {
+    let fields = || text.split(|&byte| byte == b'\t').skip(1);
+    fields().zip(fields().skip(1)).any(|(kind, f)| is_type(kind) && is_keyword(f))
 }
 
 /// Clojure's printed data is `indented`, and can have a line that starts `:type :ok` or `3 :n1`.

@@ -1,8 +1,9 @@
 //! A record's fields, in JSON or EDN alike.
 
 use std::borrow::Cow;
+use std::iter::Peekable;
 
-use memchr::memchr_iter;
+use memchr::{Memchr, memchr_iter};
 
 use super::cursor::{Cursor, Parse, ParseStop, bad};
 use crate::history::batch::{Batch, NO_PROCESS, RawRecord, RecordKind};
@@ -34,8 +35,13 @@ pub struct Parsed {
 }
 
 impl Parsed {
-    fn advance(&mut self, text: &[u8], to: usize) {
-        self.lines += memchr_iter(b'\n', &text[self.length..to]).count() as u32;
+    /// Moves on to the offset `to`. `line_ends` has those of the chunk that are yet to be passed: to find
+    /// each once is quicker than to count those of each record.
+    #[inline]
+    fn advance(&mut self, line_ends: &mut Peekable<Memchr>, to: usize) {
+        while line_ends.next_if(|&end| end < to).is_some() {
+            self.lines += 1;
+        }
         self.length = to;
     }
 }
@@ -50,7 +56,7 @@ pub fn parse_all<S: Syntax>(
     // A record that is cut short stays so if an editor has ended its line.
     let text = if last { text.trim_ascii_end() } else { text };
     let mut parsed = Parsed::default();
-    let mut cursor = Cursor::new(text);
+    let (mut cursor, mut line_ends) = (Cursor::new(text), memchr_iter(b'\n', text).peekable());
     let mut others = Tape::default();
     loop {
         let tape_length = batch.tape.0.len();
@@ -61,13 +67,13 @@ pub fn parse_all<S: Syntax>(
                 continue;
             }
             Ok(_) => {
-                parsed.advance(text, cursor.at);
+                parsed.advance(&mut line_ends, cursor.at);
                 parse(&mut cursor, batch, &mut others)
             }
             Err(stop) => {
                 // The cursor is at the end, or in a comment or a discarded value that the chunk cuts.
                 let comment = cursor.rest().starts_with(b";");
-                parsed.advance(text, if comment && last { text.len() } else { cursor.at });
+                parsed.advance(&mut line_ends, if comment && last { text.len() } else { cursor.at });
                 Err(stop)
             }
         };
