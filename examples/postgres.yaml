@@ -1,4 +1,4 @@
-# Three anomalies that PostgreSQL's documentation owns up to, each beside the setting that prevents it.
+# Four anomalies that PostgreSQL's documentation owns up to, each beside the setting that prevents it.
 #
 #   sudo chaos run examples/postgres.yaml
 #
@@ -24,6 +24,23 @@ tests:
     db:
       postgres: { isolation: serializable }
     workload: *few-keys
+    time: 30s
+    ops-per-client: 150
+
+  # Likewise, two transactions may each insert a row into a range that the other found without it.
+  - name: phantom
+    db:
+      postgres: { isolation: repeatable-read }
+    workload: &inserts-only
+      predicate: { consistency: serializable, ranges: 2, mix: { update: 0 } }
+    time: 30s
+    ops-per-client: 150
+    expect: invalid
+
+  - name: no-phantom
+    db:
+      postgres: { isolation: serializable }
+    workload: *inserts-only
     time: 30s
     ops-per-client: 150
 

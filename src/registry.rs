@@ -170,6 +170,7 @@ impl Default for Registry {
             .workload::<workload::Register>("register")
             .workload::<workload::ListAppend>("list-append")
             .workload::<workload::RwRegister>("rw-register")
+            .workload::<workload::Predicate>("predicate")
             .workload::<workload::Set>("set")
             .workload::<workload::Counter>("counter")
             .workload::<workload::LongFork>("long-fork")

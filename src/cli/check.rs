@@ -43,8 +43,8 @@ pub struct Args {
 // How to judge a history. Each option overrides what a stored test says.
 #[derive(clap::Args)]
 pub(super) struct ModelOptions {
-    /// cas-register, kv, mutex, bank, bank-total, set, counter, list-append, rw-register, queue, log, watch
-    /// or lock
+    /// cas-register, kv, mutex, bank, bank-total, set, counter, list-append, rw-register, predicate, queue,
+    /// log, watch or lock
     #[arg(long, value_name = "MODEL")]
     model: Option<String>,
     /// The isolation level of transactions [default: strict-serializable]; or eventual or linearizable, for a

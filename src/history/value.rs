@@ -156,6 +156,32 @@ impl<'h> Value<'h> {
         self.0[1..=N].try_into().expect("the range has N bytes")
     }
 
+    /// The slow part of `==`, for two values with one tag. It is apart so that the rest can be inlined.
+    #[inline(never)]
+    fn has_content_of(self, other: Self) -> bool {
+        match self.tag() {
+            LIST => self.content().eq(other.content()),
+            SET | MAP => self.members() == other.members(),
+            _ => false,
+        }
+    }
+
+    /// Likewise, the slow part of hashing.
+    #[inline(never)]
+    fn hash_content<H: Hasher>(self, state: &mut H) {
+        match self.tag() {
+            LIST => {
+                state.write_u8(LIST);
+                let length = self.content().inspect(|item| item.hash(state)).count();
+                state.write_usize(length);
+            }
+            SET | MAP => state.write_u64(
+                self.content().fold(0, |sum: u64, item| sum.wrapping_add(FxBuildHasher.hash_one(item))),
+            ),
+            _ => state.write(self.0),
+        }
+    }
+
     /// The members of a set or a map, each a key with its value, in an order that equal ones share.
     fn members(self) -> Vec<(Self, Self)> {
         let mut members: Vec<_> = match self.entries() {
@@ -191,10 +217,9 @@ impl PartialEq for Value<'_> {
         self.tag() == other.tag()
             && match self.tag() {
                 ..=TRUE => true,
-                _ if self.0 == other.0 => true,
-                LIST => self.content().eq(other.content()),
-                SET | MAP => self.members() == other.members(),
-                _ => false,
+                INT16 => self.payload::<2>() == other.payload(),
+                INT32 => self.payload::<4>() == other.payload(),
+                _ => self.0 == other.0 || self.has_content_of(*other),
             }
     }
 }
@@ -204,16 +229,9 @@ impl Eq for Value<'_> {}
 impl Hash for Value<'_> {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        match self.tag() {
-            LIST => {
-                state.write_u8(LIST);
-                let length = self.content().inspect(|item| item.hash(state)).count();
-                state.write_usize(length);
-            }
-            SET | MAP => state.write_u64(
-                self.content().fold(0, |sum: u64, item| sum.wrapping_add(FxBuildHasher.hash_one(item))),
-            ),
-            _ => state.write(self.0),
+        match self.as_i64() {
+            Some(int) => state.write_i64(int),
+            None => self.hash_content(state),
         }
     }
 }

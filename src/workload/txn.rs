@@ -13,7 +13,7 @@ use crate::client::{Capability, Client, Failure, MicroOp, Promise, Request, Resp
 use crate::options::Count;
 
 /// How many clients write by default. Most bugs of isolation need three or more transactions to overlap.
-const WRITERS: usize = 30;
+pub(super) const WRITERS: usize = 30;
 
 /// Random transactions over a few keys at a time. No key gets the same value twice.
 #[derive(Deserialize, JsonSchema)]

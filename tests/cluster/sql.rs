@@ -30,6 +30,14 @@ fn postgres_allows_write_skew_below_serializable() {
 }
 
 #[test]
+fn postgres_allows_phantoms_below_serializable() {
+    let project = example("postgres");
+    finds(&project, "phantom", "G2", "no-phantom");
+    let satisfies = &project.result("phantom")["satisfies"];
+    assert!(satisfies.as_array().unwrap().contains(&"repeatable-read".into()), "{satisfies}");
+}
+
+#[test]
 fn a_postgres_standby_is_stale() {
     let project = example("postgres");
     finds(&project, "stale-standby", "stale-read", "primary-reads");
@@ -89,8 +97,17 @@ tests:
 
 /// A pass needs every kind of request to have succeeded, so it shows that their SQL is right.
 fn passes_every_workload(db: &str) {
-    let workloads =
-        ["bank", "register", "list-append", "rw-register", "set", "counter", "long-fork", "sequential"];
+    let workloads = [
+        "bank",
+        "register",
+        "list-append",
+        "rw-register",
+        "set",
+        "counter",
+        "long-fork",
+        "sequential",
+        "predicate",
+    ];
     let project = Project::new(&format!(
         "{{nodes: {{lab: 1}}, db: {db}, clients: 3, ops-per-client: 100,
           tests: [{{name: plain, matrix: {{workload: {workloads:?}}}}}]}}"

@@ -1,8 +1,9 @@
-//! `list-append` and `rw-register`: known anomalies by name, and random histories against a brute-force search.
+//! `list-append`, `rw-register` and `predicate`: known anomalies by name, and random histories against a brute-force search.
 
 mod anomalies;
 mod limits;
 mod oracle;
+mod predicates;
 mod random;
 mod simulation;
 mod weak_oracle;
@@ -12,6 +13,7 @@ use chaos::checker::{Budget, Consistency, Judgement, Models, Settings};
 use chaos::history::{Error, History};
 
 const LISTS: &str = "list-append";
+const PREDICATE: &str = "predicate";
 const REGISTERS: &str = "rw-register";
 
 fn try_check(history: &History, model: &str, level: Consistency) -> Result<Judgement, Error> {

@@ -54,8 +54,10 @@ impl Search<'_> {
         };
         match &self.phases[id] {
             Phase::Waiting if self.may_begin(txn, store) => {
-                let serial =
-                    matches!(self.level, Serializable | StrongSessionSerializable | StrictSerializable);
+                let serial = matches!(
+                    self.level,
+                    RepeatableRead | Serializable | StrongSessionSerializable | StrictSerializable
+                );
                 // Nothing is gained by staying open unless a transaction both reads and writes.
                 let atomic = serial
                     || txn.outcome == Outcome::Info
@@ -89,11 +91,15 @@ impl Search<'_> {
     }
 
     fn reads_match(&self, txn: &Txn, mut view: Store) -> bool {
-        txn.steps.iter().all(|step| match step {
+        let mut own = Store::default();
+        let allows_phantom = |at| self.level == RepeatableRead && txn.select_at(at).is_some();
+        txn.steps.iter().enumerate().all(|(at, step)| match step {
+            Step::Read(key, list) if list.is_empty() && own[*key].is_empty() && allows_phantom(at) => true,
             Step::Read(key, list) if self.run.lists => *list == view[*key],
             Step::Read(key, list) => list.last() == view[*key].last(),
             Step::Write(key, value) => {
                 view[*key].push(*value);
+                own[*key].push(*value);
                 true
             }
         })

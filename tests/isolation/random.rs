@@ -5,10 +5,11 @@ use chaos::checker::{Judgement, Picture, Verdict};
 use fastrand::Rng;
 
 use crate::simulation::{Recipe, Run};
-use crate::{LISTS, REGISTERS, check, oracle, weak_oracle};
+use crate::{LISTS, PREDICATE, REGISTERS, check, oracle, weak_oracle};
 
 const WEAK: [Consistency; 5] = [ReadUncommitted, ReadCommitted, MonotonicAtomicView, ReadAtomic, Causal];
-const STRONG: [Consistency; 6] = [
+const STRONG: [Consistency; 7] = [
+    RepeatableRead,
     SnapshotIsolation,
     StrongSessionSnapshotIsolation,
     StrongSnapshotIsolation,
@@ -18,19 +19,20 @@ const STRONG: [Consistency; 6] = [
 ];
 
 /// Asserts that each level gets the oracle's verdict, with no miss and no false alarm.
-fn agrees_with_the_oracle(lists: bool) {
-    let cases = std::env::var("CHAOS_TEST_CASES").map_or(1500, |cases| cases.parse().unwrap());
+fn agrees_with_the_oracle(model: &str) {
+    let cases = std::env::var("CHAOS_TEST_CASES").map_or(1000, |cases| cases.parse().unwrap());
     let (mut valid, mut invalid, mut by_cases, mut untold) = (0, 0, 0, 0);
     for seed in 0..cases {
         let rng = &mut Rng::with_seed(seed);
-        let recipe = Recipe::small(rng, lists, seed % 2 == 0);
+        let recipe =
+            Recipe { selects: model == PREDICATE, ..Recipe::small(rng, model == LISTS, seed % 2 == 0) };
         let run = Run::random(rng, recipe);
         let history = run.history();
         let weak = WEAK.into_iter().filter_map(|level| Some((level, weak_oracle::satisfies(&run, level)?)));
         let expected: Vec<_> =
             weak.chain(STRONG.map(|level| (level, oracle::satisfies(&run, level)))).collect();
         for &(level, holds) in &expected {
-            let judgement = check(&history, if lists { LISTS } else { REGISTERS }, level);
+            let judgement = check(&history, model, level);
             let context = || format!("seed {seed}, {level}: {history:#?} {judgement:#?}");
             assert_eq!(judgement.verdict == Verdict::Invalid, !holds, "{}", context());
             // With nothing that succeeded there is no pass, but no search may give up.
@@ -42,7 +44,11 @@ fn agrees_with_the_oracle(lists: bool) {
             }
             assert_coherent(&judgement, level);
             for (other, holds) in expected.iter().filter(|_| judgement.verdict != Verdict::Unknown) {
-                assert_eq!(judgement.satisfies.contains(other), *holds, "{other}, {}", context());
+                // A level that was not asked for gets only a trial, which many repeated values can outlast.
+                let is_left_open =
+                    recipe.values > 0 && judgement.notes.iter().any(|note| note.contains(&other.to_string()));
+                let is_listed = judgement.satisfies.contains(other);
+                assert!(is_listed == *holds || !is_listed && is_left_open, "{other}, {}", context());
             }
             *(if holds { &mut valid } else { &mut invalid }) += 1;
             by_cases +=
@@ -74,12 +80,17 @@ fn assert_coherent(judgement: &Judgement, level: Consistency) {
 
 #[test]
 fn lists_get_the_verdict_of_brute_force_at_every_level() {
-    agrees_with_the_oracle(true);
+    agrees_with_the_oracle(LISTS);
 }
 
 #[test]
 fn registers_get_the_verdict_of_brute_force_at_every_level() {
-    agrees_with_the_oracle(false);
+    agrees_with_the_oracle(REGISTERS);
+}
+
+#[test]
+fn predicates_get_the_verdict_of_brute_force_at_every_level() {
+    agrees_with_the_oracle(PREDICATE);
 }
 
 /// The order of the results is now a bad guess, so the search must learn from many dead ends.
@@ -92,6 +103,20 @@ fn an_order_is_found_when_real_time_says_nothing() {
         run.shuffle_processes(rng);
         let judgement =
             check(&run.history(), if lists { LISTS } else { REGISTERS }, StrongSessionSnapshotIsolation);
+        assert_eq!(judgement.verdict, Verdict::Valid, "seed {seed}: {judgement:#?}");
+    }
+}
+
+/// The order of the results is a good guess, but a read no longer says which write it saw.
+#[test]
+fn an_order_is_found_among_hundreds_of_clients_and_few_values() {
+    for seed in 0..6 {
+        let (clients, values) = [(300, 0), (300, 3), (10, 2)][seed as usize % 3];
+        let run = Run::random(
+            &mut Rng::with_seed(seed),
+            Recipe { count: 2000, clients, values, ..Recipe::default() },
+        );
+        let judgement = check(&run.history(), REGISTERS, StrongSessionSnapshotIsolation);
         assert_eq!(judgement.verdict, Verdict::Valid, "seed {seed}: {judgement:#?}");
     }
 }

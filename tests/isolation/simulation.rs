@@ -1,5 +1,7 @@
 //! Random histories from stores that isolate well, badly or not at all.
 
+use std::ops::Range;
+
 use chaos::history::{Builder, History, Outcome};
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -22,6 +24,8 @@ pub struct Txn {
     pub end: usize,
     pub outcome: Outcome,
     pub steps: Vec<Step>,
+    /// Runs of reads of neighbouring keys that are each one select.
+    pub selects: Vec<Range<usize>>,
 }
 
 #[derive(Debug)]
@@ -38,6 +42,34 @@ impl Txn {
         })
     }
 
+    pub fn select_at(&self, step: usize) -> Option<&Range<usize>> {
+        self.selects.iter().find(|select| select.contains(&step))
+    }
+
+    /// Turns most of its reads into selects.
+    fn widen(&mut self, rng: &mut Rng) {
+        for step in std::mem::take(&mut self.steps) {
+            match step {
+                Step::Read(key, _) if rng.u8(..4) > 0 => {
+                    let (first, keys) = (self.steps.len(), rng.usize(..=key)..rng.usize(key + 1..=KEYS));
+                    self.steps.extend(keys.map(|key| Step::Read(key, Vec::new())));
+                    self.selects.push(first..self.steps.len());
+                }
+                step => self.steps.push(step),
+            }
+        }
+    }
+
+    fn select(&self, steps: &Range<usize>, is_call: bool) -> Value {
+        let reads = self.steps[steps.clone()].iter().filter_map(|step| match step {
+            Step::Read(key, list) => Some((key, list.last())),
+            Step::Write(..) => None,
+        });
+        let keys = Vec::from_iter(reads.clone().map(|(key, _)| key));
+        let rows = (!is_call).then(|| Vec::from_iter(reads.filter(|(_, value)| value.is_some())));
+        json!(["select", [keys[0], keys[keys.len() - 1]], rows])
+    }
+
     fn read_from(&mut self, mut view: Store) {
         for step in &mut self.steps {
             match step {
@@ -52,6 +84,8 @@ impl Txn {
 #[derive(Clone, Copy, Default)]
 pub struct Recipe {
     pub lists: bool,
+    /// Most reads are selects of a range.
+    pub selects: bool,
     pub count: usize,
     pub clients: u32,
     /// Ends with a read of every key.
@@ -74,13 +108,13 @@ impl Recipe {
         let (count, clients) = (rng.usize(2..=6), rng.u32(1..=4));
         let [stale, torn, blind, lying] = [3, 3, 2, 4].map(|odds| rng.u8(..odds) == 0);
         let values = [0, 0, 2, 3][rng.usize(..4)];
-        Self { lists, count, clients, last_read, stale, torn, blind, lying, values }
+        Self { lists, selects: false, count, clients, last_read, stale, torn, blind, lying, values }
     }
 }
 
 impl Run {
     pub fn random(rng: &mut Rng, recipe: Recipe) -> Self {
-        let Recipe { lists, count, clients, last_read, stale, torn, blind, lying, values } = recipe;
+        let Recipe { lists, selects, count, clients, last_read, stale, torn, blind, lying, values } = recipe;
         let (mut txns, mut open) = (Vec::<Txn>::new(), Vec::<(usize, Store)>::new());
         let keys = rng.usize(1..=KEYS);
         let mut past = vec![Store::default()];
@@ -104,7 +138,12 @@ impl Run {
                     store = past[rng.usize(..past.len())].clone();
                 }
                 open.push((txns.len(), store));
-                txns.push(Txn { process, call: time, end: 0, outcome: Outcome::Ok, steps });
+                let mut txn =
+                    Txn { process, call: time, end: 0, outcome: Outcome::Ok, steps, selects: Vec::new() };
+                if selects {
+                    txn.widen(rng);
+                }
+                txns.push(txn);
                 continue;
             }
             let (id, snapshot) = open.swap_remove(rng.usize(..open.len()));
@@ -131,7 +170,8 @@ impl Run {
         }
         if last_read {
             let steps = (0..keys).map(|key| Step::Read(key, past[past.len() - 1][key].clone())).collect();
-            txns.push(Txn { process: 999, call: time + 1, end: time + 2, outcome: Outcome::Ok, steps });
+            let (call, end) = (time + 1, time + 2);
+            txns.push(Txn { process: 999, call, end, outcome: Outcome::Ok, steps, selects: Vec::new() });
         }
         Self { lists, txns }
     }
@@ -152,12 +192,16 @@ impl Run {
         events.sort_by_key(|&(time, _)| time);
         let mut history = Builder::new();
         for (time, txn) in events {
-            let steps = txn.steps.iter().map(|step| match step {
-                Step::Write(key, value) => json!([if self.lists { "append" } else { "w" }, key, value]),
-                Step::Read(key, _) if time == txn.call => json!(["r", key, null]),
-                Step::Read(key, list) if self.lists => json!(["r", key, list]),
-                Step::Read(key, list) => json!(["r", key, list.last()]),
-            });
+            let steps =
+                txn.steps.iter().enumerate().filter_map(|(at, step)| match (txn.select_at(at), step) {
+                    (Some(select), _) => (select.start == at).then(|| txn.select(select, time == txn.call)),
+                    (_, Step::Write(key, value)) => {
+                        Some(json!([if self.lists { "append" } else { "w" }, key, value]))
+                    }
+                    (_, Step::Read(key, _)) if time == txn.call => Some(json!(["r", key, null])),
+                    (_, Step::Read(key, list)) if self.lists => Some(json!(["r", key, list])),
+                    (_, Step::Read(key, list)) => Some(json!(["r", key, list.last()])),
+                });
             match txn.outcome {
                 _ if time == txn.call => history.call(txn.process, "txn", Value::from_iter(steps)),
                 Outcome::Ok => history.ok(txn.process, Value::from_iter(steps)),

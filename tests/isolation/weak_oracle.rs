@@ -87,8 +87,13 @@ impl Search<'_> {
             .iter()
             .filter(|(id, _)| direct >> id & 1 == 1)
             .fold(direct, |set, (_, past)| set | past);
+        // The reads of one select happen at once, so each must reflect what the others show.
+        let txn = &self.run.txns[id];
+        let reads =
+            Vec::from_iter((0..txn.steps.len()).filter(|&at| matches!(txn.steps[at], Step::Read(..))));
+        let so_far = |at: usize| txn.select_at(reads[at]).map_or(at, |select| at + select.end - reads[at]);
         let must_reflect = |at: usize| match self.level {
-            MonotonicAtomicView => shown(&chosen[..at]),
+            MonotonicAtomicView => shown(&chosen[..so_far(at)]),
             ReadAtomic => direct,
             Causal => past,
             _ => 0,

@@ -22,7 +22,10 @@ fn a_case_split_names_only_the_transactions_involved() {
         assert_eq!(indexes(anomaly), [0, 2, 4, 6, 8, 10, 12, 14]);
         let Picture::Cases { cases } = &anomaly.picture else { panic!("{anomaly:#?}") };
         assert_eq!(cases.len(), 4);
-        assert_eq!(cases[0].assumption, "T0 wrote key x before T4, and T8 wrote key y before T12");
+        assert_eq!(
+            cases[0].assumption,
+            "T0 wrote 1 to key x before T4 wrote 2, and T8 wrote 1 to key y before T12 wrote 2"
+        );
         assert!(anomaly.steps.contains(&format!("If {}:", cases[3].assumption)), "{anomaly:#?}");
     }
 }
@@ -36,9 +39,9 @@ fn a_forced_order_of_writes_is_shown_with_its_reason() {
         judgement.anomalies[0].steps,
         [
             "T4 read T0's 20 in key q, so T0 comes before T4.",
-            "So T0 wrote key p before T4.",
+            "So T0 wrote 10 to key p before T4 wrote 11.",
             "T2 read T0's 10 in key p, so T0 comes before T2.",
-            "So T0 wrote key q before T2.",
+            "So T0 wrote 20 to key q before T2 wrote 21.",
             "T2 read key p as 10, which is older than T4's 11, so T2 comes before T4.",
             "T4 read key q as 20, which is older than T2's 21, so T4 comes before T2.",
             "So T2 comes before itself, which is impossible."

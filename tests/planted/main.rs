@@ -13,8 +13,17 @@ use serde_json::Value;
 /// With this in its environment, the test is `chaos` with the database `memory`.
 const AS_CHAOS: &str = "PLANTED_AS_CHAOS";
 
-const WORKLOADS: [&str; 8] =
-    ["register", "bank", "list-append", "rw-register", "set", "counter", "long-fork", "sequential"];
+const WORKLOADS: [&str; 9] = [
+    "register",
+    "bank",
+    "list-append",
+    "rw-register",
+    "set",
+    "counter",
+    "long-fork",
+    "sequential",
+    "predicate",
+];
 
 /// What a workload must make of a database: a verdict, or an anomaly's name.
 type Expected = &'static str;
@@ -26,28 +35,28 @@ const EITHER: Expected = "valid or invalid";
 /// A name, the options of the database, and what is expected of each of `WORKLOADS`. Each bug is
 /// judged by the weakest promise that forbids it, so that it is caught as what it is.
 #[rustfmt::skip]
-const CASES: [(&str, &str, [Expected; 8]); 12] = [
-    ("no-bug", "", [VALID; 8]),
-    ("time-outs", "unreliable: true", [VALID; 8]),
-    ("snapshot-isolation", "bug: write-skew, promise: strong-snapshot-isolation", [VALID; 8]),
+const CASES: [(&str, &str, [Expected; 9]); 12] = [
+    ("no-bug", "", [VALID; 9]),
+    ("time-outs", "unreliable: true", [VALID; 9]),
+    ("snapshot-isolation", "bug: write-skew, promise: strong-snapshot-isolation", [VALID; 9]),
     ("stale-read", "bug: stale-read",
-        ["stale-read", "stale-read", "G-single-realtime", "G-single-realtime", "stale-read", "counter-too-low", "G-single-realtime", "G-single-process"]),
+        ["stale-read", "stale-read", "G-single-realtime", "G-single-realtime", "stale-read", "counter-too-low", "G-single-realtime", "G-single-process", "G-single-realtime"]),
     ("lost-write", "bug: lost-write",
-        [INVALID, INVALID, INVALID, INVALID, "lost-element", "counter-too-low", INVALID, INVALID]),
+        [INVALID, INVALID, INVALID, INVALID, "lost-element", "counter-too-low", INVALID, INVALID, INVALID]),
     ("lost-write-among-time-outs", "bug: lost-write, unreliable: true",
-        [INVALID, INVALID, INVALID, INVALID, "lost-element", "counter-too-low", INVALID, INVALID]),
+        [INVALID, INVALID, INVALID, INVALID, "lost-element", "counter-too-low", INVALID, INVALID, INVALID]),
     ("lost-update", "bug: lost-update, promise: snapshot-isolation",
-        [INVALID, "wrong-total", "lost-update", "lost-update", VALID, "counter-too-low", VALID, VALID]),
+        [INVALID, "wrong-total", "lost-update", "lost-update", VALID, "counter-too-low", VALID, VALID, INVALID]),
     ("dirty-read", "bug: dirty-read, promise: read-committed",
-        [INVALID, INVALID, "G1a", "G1a", "failed-add-present", INVALID, "G1a", "G1a"]),
+        [INVALID, INVALID, "G1a", "G1a", "failed-add-present", INVALID, "G1a", "G1a", "G1a"]),
     ("write-skew", "bug: write-skew, promise: serializable",
-        [VALID, VALID, "G2-item", "G2-item", VALID, VALID, VALID, VALID]),
+        [VALID, VALID, "G2-item", "G2-item", VALID, VALID, VALID, VALID, "G2"]),
     ("long-fork", "bug: long-fork, promise: snapshot-isolation",
-        [INVALID, INVALID, "G-nonadjacent", "G-nonadjacent", VALID, VALID, "G-nonadjacent", EITHER]),
+        [INVALID, INVALID, "G-nonadjacent", "G-nonadjacent", VALID, VALID, "G-nonadjacent", EITHER, "G-nonadjacent"]),
     ("applied-twice", "bug: applied-twice",
-        [INVALID, INVALID, "duplicate-elements", INVALID, "duplicate-elements", "counter-too-high", VALID, VALID]),
+        [INVALID, INVALID, "duplicate-elements", INVALID, "duplicate-elements", "counter-too-high", VALID, VALID, INVALID]),
     ("false-failure", "bug: false-failure",
-        [INVALID, INVALID, "G1a", "G1a", "failed-add-present", "counter-too-high", "G1a", "G1a"]),
+        [INVALID, INVALID, "G1a", "G1a", "failed-add-present", "counter-too-high", "G1a", "G1a", "G1a"]),
 ];
 
 /// Runs one test to its end, and says how it differs from `expected`.
@@ -102,7 +111,7 @@ fn main() -> ExitCode {
             .main();
     }
     let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let crowds = [("1000-clients", "", 1000, [VALID; 8])];
+    let crowds = [("1000-clients", "", 1000, [VALID; 9])];
     let (mut passed, mut failed) = (0, 0);
     let in_memory = CASES.map(|(case, db, all)| (case, db, 10, all)).into_iter().chain(crowds).map(
         |(case, db, clients, all)| {

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use chaos::{Account, Failure, MicroOp, Request, Response, Schema};
+use serde::Deserialize;
+use serde_json::json;
 
 /// A register or counter is `[value]`, an account `[balance, version]`, and a list is itself.
 type Cell = Vec<i64>;
@@ -120,6 +122,18 @@ impl Store {
                     }
                 }
                 (Response::Txn(steps), writes)
+            }
+            Request::Other { f, value } | Request::Query { f, value } if f == "txn" => {
+                let (mut steps, mut writes) = (value.clone(), Writes::new());
+                for step in steps.as_array_mut().unwrap() {
+                    if let Ok((low, high)) = <(i64, i64)>::deserialize(&step[1]) {
+                        let row = |key| Some([key, writes.get(&key).or(get(key))?[0]]);
+                        step[2] = json!(Vec::from_iter((low..=high).filter_map(row)));
+                    } else {
+                        writes.insert(step[1].as_i64().unwrap(), vec![step[2].as_i64().unwrap()]);
+                    }
+                }
+                (Response::Other(steps), writes)
             }
             other => unreachable!("no built-in workload asks for {other:?}"),
         })

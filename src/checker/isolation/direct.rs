@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Datatype;
 use super::levels::{Class, Rule};
-use super::transactions::{NONE, StepId, Transactions, Version};
+use super::transactions::{Access, Datatype, NONE, StepId, Transactions, Version};
 use super::versions::{Slot, Versions};
 use crate::checker::{Anomaly, Picture};
 use crate::history::{Outcome, Value};
@@ -171,11 +170,12 @@ impl<'a> Flaws<'a> {
                 if is_same {
                     continue;
                 }
-                self.object(Flaw::ChangedRead, read, &[before], || {
-                    format!(
+                self.object(Flaw::ChangedRead, read, &[before], || match txns.step(before).access {
+                    Access::Gap => "its earlier select had no such row: a phantom".to_owned(),
+                    _ => format!(
                         "it had read {} before, so another transaction got in between",
                         txns.value(before)
-                    )
+                    ),
                 });
             }
             if step.updates() && version != NONE {
@@ -198,6 +198,7 @@ impl<'a> Flaws<'a> {
             });
             let (mine, yours) = (txns.value(last_write(txns, first)), txns.value(last_write(txns, second)));
             let (found, wrote) = match (txns.datatype, txns.maker(version)) {
+                (Datatype::Register, None) => (format!("found {key} empty"), "wrote"),
                 (Datatype::Register, _) => (format!("read {key} as {}", txns.value(first)), "wrote"),
                 (Datatype::List, None) => (format!("found {key} empty"), "appended"),
                 (Datatype::List, Some(_)) => {
@@ -249,12 +250,12 @@ impl<'a> Flaws<'a> {
 
 fn shows_own_append(txns: &Transactions, step: StepId) -> bool {
     let step = txns.step(step);
-    !step.is_write && step.own_write().is_some()
+    !step.is_write() && step.own_write().is_some()
 }
 
 /// The last write that the transaction of `step` makes to its key. There must be one.
 fn last_write(txns: &Transactions, step: StepId) -> StepId {
     let step = txns.step(step);
-    let writes_key = |&id: &StepId| txns.step(id).is_write && txns.step(id).key == step.key;
+    let writes_key = |&id: &StepId| txns.step(id).is_write() && txns.step(id).key == step.key;
     txns.steps_of(step.txn).rfind(writes_key).expect("the transaction writes the key")
 }

@@ -6,10 +6,10 @@ use super::direct::Flaws;
 use super::effort::{Effort, GRAPH, Stop};
 use super::graph::Graph;
 use super::levels::{Class, Rule};
-use super::transactions::{StepId, Transactions};
+use super::transactions::{Datatype, StepId, Transactions};
 use super::versions::{Slot, Successors, Supposition, Versions};
 use super::visibility::{self, Breach};
-use super::{Datatype, dependencies, lists, registers};
+use super::{dependencies, lists, registers};
 
 pub(super) struct Evidence<'a> {
     pub txns: &'a Transactions<'a>,

@@ -43,7 +43,8 @@ impl<T: Copy> Groups<T> {
         &mut self.items[range]
     }
 
-    fn range(&self, group: u32) -> std::ops::Range<usize> {
+    /// Where a group is among the [`items`](Self::items).
+    pub fn range(&self, group: u32) -> std::ops::Range<usize> {
         self.starts[group as usize] as usize..self.starts[group as usize + 1] as usize
     }
 }

@@ -1,12 +1,11 @@
 //! Decides levels, each by the cheapest means, and remembers what one answer says of the others.
 
-use super::Datatype;
 use super::effort::{Effort, GRAPH, Stop};
 use super::evidence::Evidence;
 use super::levels::{Class, Order, Rule};
 use super::search::{Found, search};
 use super::sources;
-use super::transactions::{Transactions, Txn};
+use super::transactions::{Datatype, Transactions, Txn};
 
 /// A search that is only worth a try gets so much work for each step, and some to spare.
 const TRIAL_PER_STEP: u64 = 400;
@@ -49,7 +48,11 @@ impl<'a> Judge<'a> {
 
     /// An effort in proportion to the history.
     pub fn trial(&self) -> Effort<'a> {
-        self.effort().limited_to(TRIAL_PER_STEP * self.evidence.txns.size() as u64 + TRIAL_SPARE)
+        self.effort().limited_to(self.trial_work())
+    }
+
+    fn trial_work(&self) -> u64 {
+        TRIAL_PER_STEP * self.evidence.txns.size() as u64 + TRIAL_SPARE
     }
 
     /// Whether `rule` is known to be kept, by the answers so far.
@@ -104,9 +107,7 @@ impl<'a> Judge<'a> {
             return Ok(!evidence.breaks(rule, &mut effort(self))?);
         }
         // A stronger level leaves the search fewer choices, and most histories keep one.
-        let (class, orders) = (rule.class.max(Class::Snapshot), rule.order..=self.recorded);
-        for order in Order::ALL.into_iter().rev().filter(|order| orders.contains(order)) {
-            let stronger = Rule { class, order };
+        for stronger in self.stronger_than(rule) {
             if self.known(stronger).is_none()
                 && !self.given_up.contains(&stronger)
                 && !self.breaks_again(stronger)
@@ -124,8 +125,33 @@ impl<'a> Judge<'a> {
         match rule.is_strong() {
             false => sources::exist(evidence, rule, &mut effort(self)),
             true if evidence.breaks(rule, &mut self.effort.clone()).is_ok_and(|breaks| breaks) => Ok(false),
-            true if thorough => self.search(rule, self.effort()),
+            true if thorough => self.insist(rule),
             true => Err(Stop::Allowance),
+        }
+    }
+
+    /// The strong rules that differ from `rule` at most by a stricter order, the strictest first.
+    fn stronger_than(&self, rule: Rule) -> Vec<Rule> {
+        let orders =
+            Order::ALL.into_iter().rev().filter(|order| (rule.order..=self.recorded).contains(order));
+        orders.map(|order| Rule { class: rule.class.max(Class::Snapshot), order }).collect()
+    }
+
+    /// Nothing tells which of `rule` and the stronger ones is the easiest to decide, so they take ever longer turns.
+    fn insist(&mut self, rule: Rule) -> Result<bool, Stop> {
+        let (mut open, mut work) = (self.stronger_than(rule), self.trial_work());
+        loop {
+            open.retain(|&stronger| self.known(stronger).is_none());
+            work = if open.len() == 1 { u64::MAX } else { work.saturating_mul(4) };
+            for &stronger in &open {
+                match self.search(stronger, self.effort().limited_to(work)) {
+                    Ok(_) | Err(Stop::Allowance) => {}
+                    Err(stop) => return Err(stop),
+                }
+                if let Some(known) = self.known(rule) {
+                    return Ok(known);
+                }
+            }
         }
     }
 

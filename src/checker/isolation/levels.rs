@@ -63,7 +63,7 @@ impl Rule {
             Consistency::SnapshotIsolation => (Class::Snapshot, Order::None),
             Consistency::StrongSessionSnapshotIsolation => (Class::Snapshot, Order::Process),
             Consistency::StrongSnapshotIsolation => (Class::Snapshot, Order::Realtime),
-            // These two differ only in predicate reads, which the models do not have.
+            // These two differ in what they look at: repeatable read ignores the gaps of selects.
             Consistency::RepeatableRead | Consistency::Serializable => (Class::Serial, Order::None),
             Consistency::StrongSessionSerializable => (Class::Serial, Order::Process),
             Consistency::StrictSerializable => (Class::Serial, Order::Realtime),

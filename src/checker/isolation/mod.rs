@@ -1,6 +1,6 @@
-//! Isolation of transactions: `list-append` and `rw-register`.
+//! Isolation of transactions: `list-append`, `rw-register` and `predicate`.
 //!
-//! `transactions` flattens the history. `lists` or `registers` finds the `versions` that the reads saw,
+//! A `grammar` flattens the history into `transactions`. `lists` or `registers` finds the `versions` that the reads saw,
 //! and `direct` anomalies on the way; together they are the `evidence`. The `judge` then decides a level:
 //!
 //! - a weak one by `visibility`, with a search for `sources` if a value is written twice;
@@ -13,6 +13,7 @@ mod dependencies;
 mod direct;
 mod effort;
 mod evidence;
+mod grammar;
 mod graph;
 mod groups;
 mod judge;
@@ -28,6 +29,7 @@ mod transactions;
 mod versions;
 mod visibility;
 mod witness;
+mod words;
 
 use clap::ValueEnum;
 
@@ -36,37 +38,21 @@ use super::{Budget, Checker, Consistency, Judgement, Models, Settings};
 use crate::history::{Error, History};
 use effort::{Effort, TABLE};
 use evidence::Evidence;
+use grammar::Grammar;
 use judge::Judge;
 use levels::{Class, Order, Rule};
 use transactions::Transactions;
 
 pub(super) fn register(models: &mut Models) {
-    models.add("list-append", "Transactions that append to lists and read them", Datatype::List);
-    models.add("rw-register", "Transactions that write and read registers", Datatype::Register);
-}
-
-/// What each key holds.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Datatype {
-    List,
-    Register,
+    models.add("list-append", "Transactions that append to lists and read them", Grammar::ListAppend);
+    models.add("rw-register", "Transactions that write and read registers", Grammar::RwRegister);
+    models.add("predicate", "Transactions that write rows and select ranges of them", Grammar::Predicate);
 }
 
 /// A pass of a history with more steps than this does not pay for deciding the stronger levels too.
 const MAX_SURVEYED: usize = 20_000;
 
-impl Datatype {
-    fn grammar(self) -> &'static str {
-        match self {
-            Self::List => "list-append takes a list of steps, each [append, key, element] or [r, key, list]",
-            Self::Register => {
-                "rw-register takes a list of steps, each [w, key, value but null] or [r, key, value]"
-            }
-        }
-    }
-}
-
-impl Checker for Datatype {
+impl Checker for Grammar {
     fn check(&self, history: &History, settings: &Settings, budget: &Budget) -> Result<Judgement, Error> {
         let (model, level) = (&settings.model, settings.consistency.unwrap_or_default());
         if settings.independent || settings.initial.is_some() {
@@ -90,7 +76,7 @@ impl Checker for Datatype {
             )));
         }
         let effort = Effort::new(budget).holding(history.size());
-        Ok(match Transactions::parse(history, *self, effort)? {
+        Ok(match self.parse(history, effort)? {
             Ok(txns) => judgement(&txns, level, rule, recorded, effort.holding(txns.bytes(TABLE))),
             Err(stop) => Judgement::unknown(format!("The transactions were not checked: {stop}.")),
         })
@@ -121,21 +107,27 @@ fn judgement(
     recorded: Order,
     effort: Effort,
 ) -> Judgement {
+    let items = txns.has_gaps().then(|| txns.without_gaps());
+    let effort = effort.holding(items.as_ref().map_or(0, |items| items.bytes(TABLE)));
     let evidence = Evidence::new(txns, &[], Class::Committed);
-    let mut judge = Judge::new(&evidence, recorded, effort);
-    let mut judgement = match judge.keeps(rule, true) {
+    let item_evidence = items.as_ref().map(|items| Evidence::new(items, &[], Class::Committed));
+    let mut judges = Judges {
+        whole: Judge::new(&evidence, recorded, effort),
+        items: item_evidence.as_ref().map(|evidence| Judge::new(evidence, recorded, effort)),
+    };
+    let mut judgement = match judges.of(level).keeps(rule, true) {
         Ok(true) => Judgement::valid(format!(
             "Committed transactions: {}; none breaks {level}.",
             txns.history.counts().ok
         )),
-        Ok(false) => Judgement::invalid(witness::anomalies(&judge, rule)),
+        Ok(false) => Judgement::invalid(witness::anomalies(judges.of(level), rule)),
         Err(stop) => {
             return Judgement::unknown(format!("Whether the history keeps {level} is undecided: {stop}."));
         }
     };
     let passed = judgement.anomalies.is_empty();
     if !passed || txns.steps.len() <= MAX_SURVEYED {
-        let undecided = survey(&mut judge, recorded);
+        let undecided = judges.survey(recorded);
         judgement.notes.extend((!undecided.is_empty()).then(|| {
             format!(
                 "Not decided, since that takes a check of its own with --consistency: {}.",
@@ -143,11 +135,12 @@ fn judgement(
             )
         }));
     }
-    judgement.satisfies =
-        levels().filter(|&(_, rule)| judge.has_proved(rule)).map(|(level, _)| level).collect();
+    let is_proved =
+        |&(level, rule): &(_, Rule)| judges.whole.has_proved(rule) || judges.of(level).has_proved(rule);
+    judgement.satisfies = levels().filter(is_proved).map(|(level, _)| level).collect();
 
     let has_committed =
-        |step: &transactions::Step| step.is_write && evidence.versions.committed[step.txn as usize];
+        |step: &transactions::Step| step.is_write() && evidence.versions.committed[step.txn as usize];
     let doubt = match (txns.reads().next(), txns.steps.iter().any(has_committed)) {
         _ if !passed => return judgement,
         (None, _) => "No transaction that read anything succeeded, so no anomaly could show.",
@@ -157,14 +150,25 @@ fn judgement(
     thin_pass(txns.history, judgement, doubt)
 }
 
-/// Decides the other levels, the strongest first, as far as that is
-/// cheap. Returns the names of the rest.
-fn survey(judge: &mut Judge, recorded: Order) -> Vec<String> {
-    let mut undecided = Vec::new();
-    for (level, rule) in levels().rev().filter(|(_, rule)| rule.order <= recorded) {
-        if judge.keeps(rule, false).is_err() {
-            undecided.insert(0, level.to_string());
-        }
+struct Judges<'a> {
+    whole: Judge<'a>,
+    /// For repeatable read, if the history has selects that missed rows.
+    items: Option<Judge<'a>>,
+}
+
+impl<'a> Judges<'a> {
+    fn of(&mut self, level: Consistency) -> &mut Judge<'a> {
+        self.items.as_mut().filter(|_| level == Consistency::RepeatableRead).unwrap_or(&mut self.whole)
     }
-    undecided
+
+    /// Decides the other levels, the strongest first, as far as that is cheap. Returns the names of the rest.
+    fn survey(&mut self, recorded: Order) -> Vec<String> {
+        let mut undecided = Vec::new();
+        for (level, rule) in levels().rev().filter(|(_, rule)| rule.order <= recorded) {
+            if !self.whole.has_proved(rule) && self.of(level).keeps(rule, false).is_err() {
+                undecided.insert(0, level.to_string());
+            }
+        }
+        undecided
+    }
 }

@@ -7,7 +7,7 @@ use super::direct::{Flaw, Flaws};
 use super::groups::Groups;
 use super::levels::Order;
 use super::timeline::{Moment, timeline};
-use super::transactions::{MAX_PAIRWISE, NONE, Step, StepId, Transactions, Version};
+use super::transactions::{Access, MAX_PAIRWISE, NONE, Step, StepId, Transactions, Version};
 use super::versions::{self, AMBIGUOUS, Listing, Proof, Slot, Successor, Successors, Supposition, Versions};
 use crate::history::Outcome;
 
@@ -25,9 +25,14 @@ struct Registers<'a> {
 pub(super) fn versions(txns: &Transactions, supposed: &[Supposition], flaws: &mut Flaws) -> Versions {
     let sources = versions::supposed_sources(supposed);
     let (mut seen, mut open) = (vec![NONE; txns.steps.len()], Vec::new());
-    for (read, step) in txns.reads() {
+    let mut latest = vec![NONE; txns.keys.len()];
+    for (read, &step) in (0..).zip(&txns.steps) {
+        if step.is_write() {
+            latest[step.key as usize] = read;
+            continue;
+        }
         let slot = Slot { read, at: 0 };
-        match version_seen(txns, read, step, flaws) {
+        match version_seen(txns, read, latest[step.key as usize], flaws) {
             Some(AMBIGUOUS) if !sources.contains_key(&slot) => open.push(slot),
             Some(AMBIGUOUS) => seen[read as usize] = sources[&slot],
             version => seen[read as usize] = version.unwrap_or(NONE),
@@ -67,10 +72,25 @@ pub(super) fn successors(txns: &Transactions, versions: &Versions, supposed: &[S
 }
 
 /// The version that a read saw of other transactions, unless it saw none or is too flawed to tell.
-fn version_seen(txns: &Transactions, read: StepId, step: Step, flaws: &mut Flaws) -> Option<Version> {
-    let write = if step.value.is_null() { None } else { txns.write_of(step.key, step.value) };
+/// Most reads see the `latest` write that was called before them, so that is tried first.
+fn version_seen(txns: &Transactions, read: StepId, latest: StepId, flaws: &mut Flaws) -> Option<Version> {
+    let step = txns.step(read);
+    let write = match txns.maker(latest) {
+        _ if step.value.is_null() => None,
+        Some(write) if write.value == step.value => Some(latest),
+        _ => txns.write_of(step.key, step.value),
+    };
     if write.is_none() && !step.value.is_null() {
         flaws.object(Flaw::GarbageRead, read, &[], || "nobody wrote that".to_owned());
+    }
+    match step.access {
+        Access::RowOutOfRange => {
+            flaws.object(Flaw::GarbageRead, read, &[], || "that key is not in the range".to_owned());
+        }
+        Access::RowAgain => {
+            flaws.object(Flaw::DuplicateElements, read, &[], || "it got that key twice".to_owned());
+        }
+        _ => {}
     }
     if let Some(own) = step.own_write() {
         if txns.step(own).value != step.value {
@@ -99,7 +119,7 @@ fn version_seen(txns: &Transactions, read: StepId, step: Step, flaws: &mut Flaws
 impl Registers<'_> {
     /// The committed version, other than an initial state, that a step made or saw.
     fn version(&self, id: StepId) -> Option<Version> {
-        let version = if self.txns.step(id).is_write { id } else { self.seen[id as usize] };
+        let version = if self.txns.step(id).is_write() { id } else { self.seen[id as usize] };
         let write = self.txns.maker(version)?;
         (self.committed[write.txn as usize] && !write.written_later).then_some(version)
     }

@@ -3,9 +3,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Datatype;
 use super::levels::{Class, Order, Rule};
-use super::transactions::{Transactions, Txn};
+use super::transactions::{Datatype, Transactions, Txn};
 use crate::history::{Outcome, Value};
 
 /// What happens next in a schedule.
@@ -30,7 +29,7 @@ pub(super) fn confirms(txns: &Transactions, rule: Rule, schedule: impl Iterator<
         let (Action::Begin(txn) | Action::Commit(txn)) = action;
         let (op, began) = (txns.txn(txn), &mut began[txn as usize]);
         let steps = txns.steps_of(txn).map(|id| (id, txns.step(id)));
-        let writes = steps.clone().map(|(_, step)| step).filter(|step| step.is_write);
+        let writes = steps.clone().map(|(_, step)| step).filter(|step| step.is_write());
         let latest_call =
             latest_calls.entry(if rule.order == Order::Process { op.process() } else { 0 }).or_default();
         if action == Action::Begin(txn) {
@@ -41,7 +40,7 @@ pub(super) fn confirms(txns: &Transactions, rule: Rule, schedule: impl Iterator<
             for (id, step) in steps {
                 let values = &mut store[step.key as usize].0;
                 match txns.datatype {
-                    _ if step.is_write => values.push(step.value),
+                    _ if step.is_write() => values.push(step.value),
                     Datatype::List if txns.elements(id).eq(values.iter().copied()) => {}
                     Datatype::Register if step.value == values.last().copied().unwrap_or(Value::NULL) => {}
                     _ => return false,
@@ -79,6 +78,7 @@ mod tests {
     use crate::checker::Budget;
     use crate::checker::Consistency::{self, *};
     use crate::checker::isolation::effort::Effort;
+    use crate::checker::isolation::grammar::Grammar;
     use crate::history::Builder;
 
     #[test]
@@ -89,7 +89,7 @@ mod tests {
         history.call(1, "txn", json!([["w", "y", 3]])).ok(1, json!([["w", "y", 3]]));
         history.call(2, "txn", json!([["w", "z", 4]])).fail(2);
         let (history, budget) = (history.finish().unwrap(), Budget::default());
-        let txns = Transactions::parse(&history, Datatype::Register, Effort::new(&budget)).unwrap().unwrap();
+        let txns = Grammar::RwRegister.parse(&history, Effort::new(&budget)).unwrap().unwrap();
         let replays = |level: Consistency, schedule: &[Action]| {
             confirms(&txns, Rule::of(level).unwrap(), schedule.iter().copied())
         };

@@ -5,10 +5,9 @@ use std::ops::Range;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::Datatype;
-use super::effort::{Effort, Footprint, Stop, TABLE};
+use super::effort::Footprint;
 use super::groups::Groups;
-use crate::history::{Error, History, Op, Outcome, Value};
+use crate::history::{History, Op, Outcome, Value};
 
 /// A transaction's position in the table, which is the order of the calls.
 pub(super) type Txn = u32;
@@ -21,6 +20,29 @@ pub(super) const NONE: u32 = u32::MAX;
 /// How many steps of a transaction are compared with those of another. The limit keeps the check linear.
 pub(super) const MAX_PAIRWISE: usize = 32;
 
+/// What each key holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Datatype {
+    List,
+    Register,
+}
+
+/// How a step touches its key.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    Write,
+    /// A read that names the key.
+    Read,
+    /// A select returned the key's row.
+    Row,
+    /// It did so although the key is not in its range.
+    RowOutOfRange,
+    /// It did so for a second time.
+    RowAgain,
+    /// The key is in the range of a select that did not return it.
+    Gap,
+}
+
 /// A write, or a read by a transaction that is `ok`. Other reads are no evidence.
 #[derive(Clone, Copy)]
 pub(super) struct Step<'h> {
@@ -28,15 +50,21 @@ pub(super) struct Step<'h> {
     pub txn: Txn,
     pub key: u32,
     own_write: StepId,
-    pub is_write: bool,
+    pub access: Access,
+    /// It is part of the same select as the step before it, so the two happen at once.
+    is_joined: bool,
     /// Its transaction writes this key later.
     pub written_later: bool,
 }
 
 impl Step<'_> {
+    pub fn is_write(self) -> bool {
+        self.access == Access::Write
+    }
+
     /// Whether it is its transaction's last write to the key, which is the one that others may see.
     pub fn is_final_write(self) -> bool {
-        self.is_write && !self.written_later
+        self.is_write() && !self.written_later
     }
 
     /// The last write to this key that its transaction made before this step.
@@ -57,6 +85,8 @@ pub(super) struct Transactions<'h> {
     pub keys: Vec<Value<'h>>,
     /// The [`Op::id`] of each transaction.
     ops: Vec<u32>,
+    /// A copy of each one's outcome, which is asked for at every read.
+    outcomes: Vec<Outcome>,
     /// Where the steps of each transaction start, and where the last one's end.
     starts: Vec<StepId>,
     /// The writes of each key, sorted by the hash of their values.
@@ -68,52 +98,84 @@ pub(super) struct Transactions<'h> {
 
 /// Fills the table, a transaction at a time.
 #[derive(Default)]
-struct Table<'h> {
+pub(super) struct Table<'h> {
     steps: Vec<Step<'h>>,
     keys: Vec<Value<'h>>,
     ops: Vec<u32>,
     starts: Vec<StepId>,
-    numbers: FxHashMap<Value<'h>, u32>,
+    /// The number of each key. Most keys are integers, which are quicker to look up as such.
+    numbers: (FxHashMap<i64, u32>, FxHashMap<Value<'h>, u32>),
     /// For each key, the last step that wrote it.
     last_writes: Vec<StepId>,
+    /// Each write under its key, with the hash of its value.
+    writes: Vec<(u32, (u32, StepId))>,
 }
 
 impl<'h> Table<'h> {
-    fn begin(&mut self, op: Op) {
+    pub fn begin(&mut self, op: Op) {
         self.ops.push(op.id() as u32);
         self.starts.push(self.steps.len() as u32);
     }
 
-    fn push(&mut self, is_write: bool, key: Value<'h>, value: Value<'h>) {
-        let key = *self.numbers.entry(key).or_insert_with(|| {
+    pub fn push(&mut self, access: Access, key: Value<'h>, value: Value<'h>) {
+        let add = || {
             self.keys.push(key);
             self.last_writes.push(NONE);
             self.keys.len() as u32 - 1
-        });
+        };
+        let key = *match key.as_i64() {
+            Some(int) => self.numbers.0.entry(int).or_insert_with(add),
+            None => self.numbers.1.entry(key).or_insert_with(add),
+        };
         let txn = self.ops.len() as Txn - 1;
         let last_write = &mut self.last_writes[key as usize];
         let own_write = if *last_write >= self.starts[txn as usize] { *last_write } else { NONE };
-        if is_write {
+        if access == Access::Write {
             *last_write = self.steps.len() as u32;
+            self.writes.push((key, (hash(value), *last_write)));
         }
-        self.steps.push(Step { value, txn, key, own_write, is_write, written_later: false });
+        self.steps.push(Step { value, txn, key, own_write, access, is_joined: false, written_later: false });
     }
 
-    fn end(&mut self) {
+    pub fn next_step(&self) -> StepId {
+        self.steps.len() as StepId
+    }
+
+    /// Makes one statement of the steps from the `first` on.
+    pub fn join_from(&mut self, first: StepId) {
+        self.steps[first as usize..].iter_mut().skip(1).for_each(|step| step.is_joined = true);
+    }
+
+    pub fn bytes(&self, cost: Footprint) -> u64 {
+        cost.of(self.ops.len(), self.steps.len(), self.keys.len())
+    }
+
+    pub fn end(&mut self) {
         let first = self.starts[self.starts.len() - 1];
         for (id, step) in (first..).zip(&mut self.steps[first as usize..]) {
             step.written_later = (id + 1..NONE).contains(&self.last_writes[step.key as usize]);
         }
     }
 
-    fn finish(self, history: &'h History, datatype: Datatype, is_excerpt: bool) -> Transactions<'h> {
-        let Self { steps, keys, ops, mut starts, .. } = self;
+    pub fn finish(self, history: &'h History, datatype: Datatype) -> Transactions<'h> {
+        let Self { steps, keys, ops, mut starts, writes, .. } = self;
         starts.push(steps.len() as u32);
-        let writes = (0..).zip(&steps).filter(|(_, step)| step.is_write);
-        let mut writes = Groups::new(keys.len(), writes.map(|(id, step)| (step.key, (hash(step.value), id))));
+        let mut writes = Groups::new(keys.len(), writes.iter().copied());
         (0..writes.count()).for_each(|key| writes.of_mut(key).sort_unstable());
-        let repeats = Vec::new();
-        let txns = Transactions { history, datatype, steps, keys, ops, starts, writes, repeats, is_excerpt };
+        let outcomes = ops.iter().map(|&id| history.op(id as usize).outcome()).collect();
+        let (repeats, is_excerpt) = (Vec::new(), false);
+        let txns = Transactions {
+            history,
+            datatype,
+            steps,
+            keys,
+            ops,
+            outcomes,
+            starts,
+            writes,
+            repeats,
+            is_excerpt,
+        };
         let repeats = |key| {
             let mut alike = txns.writes.of(key).windows(2).filter(|pair| pair[0].0 == pair[1].0);
             alike.any(|pair| txns.writes_of(key, txns.step(pair[0].1).value).nth(1).is_some())
@@ -127,55 +189,48 @@ fn hash(value: Value) -> u32 {
 }
 
 impl<'h> Transactions<'h> {
-    /// The outer error is the history's; the inner one says that the table does not fit in memory.
-    pub fn parse(
-        history: &'h History,
-        datatype: Datatype,
-        effort: Effort,
-    ) -> Result<Result<Self, Stop>, Error> {
-        let mut table = Table::default();
-        for op in history.ops() {
-            let malformed = || op.reject(datatype.grammar());
-            table.begin(op);
-            for step in op.value().items().ok_or_else(malformed)? {
-                let [f, key, value] = step.tuple().ok_or_else(malformed)?;
-                match (f.as_bytes(), datatype) {
-                    (Some(b"r"), _) if op.outcome() != Outcome::Ok => {}
-                    (Some(b"r"), _) => table.push(false, key, value),
-                    (Some(b"append"), Datatype::List) => table.push(true, key, value),
-                    (Some(b"w"), Datatype::Register) if !value.is_null() => table.push(true, key, value),
-                    _ => return Err(malformed()),
-                }
-            }
-            table.end();
-            if let Err(stop) = effort.fits(TABLE.of(table.ops.len(), table.steps.len(), table.keys.len())) {
-                return Ok(Err(stop));
-            }
-        }
-        Ok(Ok(table.finish(history, datatype, false)))
-    }
-
     /// The history of some transactions, in ascending order, on some keys. It leaves out whatever rests
     /// on the others, so a level that the excerpt breaks is broken by the whole.
     pub fn excerpt(&self, chosen: &[Txn], keeps_key: impl Fn(u32) -> bool) -> Self {
-        let mut table = Table::default();
         let is_chosen = |write| chosen.binary_search(&self.step(write).txn).is_ok();
         let stands_alone = |step: Step| self.writes_of(step.key, step.value).all(is_chosen);
-        for &txn in chosen {
+        let is_sound = |step: Step| match self.datatype {
+            Datatype::Register => step.is_write() || stands_alone(step),
+            // A read keeps its list, and `elements` skips those whose appends are gone.
+            Datatype::List => !step.is_write() || stands_alone(step),
+        };
+        Self {
+            is_excerpt: true,
+            ..self.copy(chosen.iter().copied(), |step| keeps_key(step.key) && is_sound(step))
+        }
+    }
+
+    /// The history as Adya's repeatable read sees it, which allows phantoms: a select reads only the rows
+    /// that it returns, and those that its own transaction wrote.
+    pub fn without_gaps(&self) -> Self {
+        self.copy(0..self.count(), |step| step.access != Access::Gap || step.own_write().is_some())
+    }
+
+    pub fn has_gaps(&self) -> bool {
+        self.steps.iter().any(|step| step.access == Access::Gap)
+    }
+
+    fn copy(&self, chosen: impl Iterator<Item = Txn>, keeps: impl Fn(Step) -> bool) -> Self {
+        let mut table = Table::default();
+        for txn in chosen {
             table.begin(self.txn(txn));
-            for step in self.steps_of(txn).map(|id| self.step(id)).filter(|step| keeps_key(step.key)) {
-                let is_kept = match self.datatype {
-                    Datatype::Register => step.is_write || stands_alone(step),
-                    // A read keeps its list, and `elements` skips those whose appends are gone.
-                    Datatype::List => !step.is_write || stands_alone(step),
-                };
-                if is_kept {
-                    table.push(step.is_write, self.keys[step.key as usize], step.value);
+            let mut is_joined = false;
+            for step in self.steps_of(txn).map(|id| self.step(id)) {
+                is_joined &= step.is_joined;
+                if keeps(step) {
+                    table.push(step.access, self.keys[step.key as usize], step.value);
+                    table.join_from(table.next_step() - 1 - StepId::from(is_joined));
+                    is_joined = true;
                 }
             }
             table.end();
         }
-        table.finish(self.history, self.datatype, true)
+        table.finish(self.history, self.datatype)
     }
 
     pub fn count(&self) -> u32 {
@@ -207,8 +262,13 @@ impl<'h> Transactions<'h> {
         self.starts[txn as usize]..self.starts[txn as usize + 1]
     }
 
+    /// The first step of the statement that `step` is part of. Only a select has several.
+    pub fn statement_of(&self, step: StepId) -> StepId {
+        (0..=step).rfind(|&id| !self.step(id).is_joined).unwrap_or(step)
+    }
+
     pub fn reads(&self) -> impl Iterator<Item = (StepId, Step<'h>)> + Clone {
-        (0..).zip(self.steps.iter().copied()).filter(|(_, step)| !step.is_write)
+        (0..).zip(self.steps.iter().copied()).filter(|(_, step)| !step.is_write())
     }
 
     pub fn writes_to(&self, key: u32) -> impl Iterator<Item = StepId> {
@@ -244,7 +304,7 @@ impl<'h> Transactions<'h> {
     }
 
     pub fn failed(&self, step: StepId) -> bool {
-        self.op(step).outcome() == Outcome::Fail
+        self.outcomes[self.step(step).txn as usize] == Outcome::Fail
     }
 
     /// A step of the transaction of `read` on a key that both it and that of `write` write. The key of
@@ -254,7 +314,7 @@ impl<'h> Transactions<'h> {
             return Some(read);
         }
         let writes = |of: StepId| {
-            self.steps_of(self.step(of).txn).take(MAX_PAIRWISE).filter(|&id| self.step(id).is_write)
+            self.steps_of(self.step(of).txn).take(MAX_PAIRWISE).filter(|&id| self.step(id).is_write())
         };
         writes(read).find(|&own| writes(write).any(|other| self.step(own).key == self.step(other).key))
     }
@@ -276,45 +336,4 @@ impl<'h> Transactions<'h> {
     pub fn op(&self, step: StepId) -> Op<'h> {
         self.txn(self.step(step).txn)
     }
-
-    /// What sentences call the transaction of a step: `T12`.
-    pub fn name(&self, step: StepId) -> String {
-        name(self.op(step))
-    }
-
-    /// What sentences call the key of a step: `key 4`.
-    pub fn key(&self, step: StepId) -> String {
-        format!("key {}", self.keys[self.step(step).key as usize].to_text())
-    }
-
-    /// The value of a step. A long list keeps its ends: what a read missed would come last.
-    pub fn value(&self, step: StepId) -> String {
-        let Step { value, is_write, .. } = self.step(step);
-        let list = value.items().filter(|_| self.datatype == Datatype::List && !is_write);
-        match Vec::from_iter(list.unwrap_or_default())[..] {
-            [first, _, _, _, _, .., x, y, z] => {
-                format!("[{},...,{},{},{}]", first.brief(), x.brief(), y.brief(), z.brief())
-            }
-            _ => value.brief(),
-        }
-    }
-
-    /// What sentences call a write: `T9's 7`.
-    pub fn written(&self, write: StepId) -> String {
-        format!("{}'s {}", self.name(write), self.value(write))
-    }
-
-    /// A step as a clause: `T9 appended 7 to key 4`.
-    pub fn clause(&self, step: StepId) -> String {
-        let (name, key, value) = (self.name(step), self.key(step), self.value(step));
-        match (self.step(step).is_write, self.datatype) {
-            (false, _) => format!("{name} read {key} as {value}"),
-            (true, Datatype::List) => format!("{name} appended {value} to {key}"),
-            (true, Datatype::Register) => format!("{name} wrote {value} to {key}"),
-        }
-    }
-}
-
-pub(super) fn name(txn: Op) -> String {
-    format!("T{}", txn.index())
 }

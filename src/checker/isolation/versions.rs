@@ -107,7 +107,11 @@ impl Proof {
 /// Otherwise it is left out, since a history is valid if any choice makes it so.
 pub(super) fn committed(txns: &Transactions, read_writes: impl Iterator<Item = Version>) -> Vec<bool> {
     let mut read = vec![false; txns.count() as usize];
-    read_writes.filter_map(|version| txns.maker(version)).for_each(|write| read[write.txn as usize] = true);
+    if txns.history.counts().info > 0 {
+        read_writes
+            .filter_map(|version| txns.maker(version))
+            .for_each(|write| read[write.txn as usize] = true);
+    }
     let outcomes = txns.ops().map(|(_, op)| op.outcome());
     outcomes
         .zip(read)

@@ -135,11 +135,13 @@ impl Visibility<'_, '_> {
             }
             let mut work = own.len();
             for through in reads.clone() {
-                let bound = if class == Class::Monotonic { through..own.end } else { own.clone() };
                 for source in versions.shown_by(txns, through).map(|write| txns.step(write).txn) {
                     if std::mem::replace(&mut last_readers[source as usize], txn) == txn {
                         continue;
                     }
+                    let first =
+                        if class == Class::Monotonic { txns.statement_of(through) } else { own.start };
+                    let bound = first..own.end;
                     work += txns.steps_of(source).len().min(own.len());
                     if is_long(source) && own.len() < txns.steps_of(source).len() {
                         for read in reads.clone().filter(|read| bound.contains(read)) {
@@ -219,7 +221,7 @@ impl Visibility<'_, '_> {
         let txns = self.txns;
         let (mut session_of, mut count) = (vec![NONE; txns.count() as usize], 0);
         let mut current: FxHashMap<u32, u32> = FxHashMap::default();
-        let writes = |txn| txns.steps_of(txn).any(|id| txns.step(id).is_write);
+        let writes = |txn| txns.steps_of(txn).any(|id| txns.step(id).is_write());
         for (txn, op) in txns.ops().filter(|&(txn, _)| self.versions.committed[txn as usize] && writes(txn)) {
             let session = *current.entry(op.process()).or_insert(count);
             count = count.max(session + 1);

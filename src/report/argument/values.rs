@@ -88,7 +88,7 @@ impl<'a> Values<'a> {
         let others: Vec<_> = others.flat_map(|other| steps(other)).collect();
         let other_keys: FxHashSet<_> = others.iter().map(|step| &step[1]).collect();
         let steps = steps(op);
-        let bearing = |step: &Value| match is_involved(&bare(&step[1])) {
+        let bearing = |step: &Value| match keys_of(step).any(|key| is_involved(&key)) {
             true if self.words.contains(&bare(&step[2])) => Bearing::Quoted,
             true => Bearing::Involved,
             false if other_keys.contains(&step[1]) => Bearing::Shared,
@@ -184,6 +184,14 @@ pub fn is_transaction(op: &OpView) -> bool {
 
 fn steps(op: &OpView) -> &[Value] {
     op.value.as_array().filter(|_| is_transaction(op)).map_or(&[], Vec::as_slice)
+}
+
+/// The key of a step, or those in the range of a select.
+fn keys_of(step: &Value) -> impl Iterator<Item = String> {
+    const WIDEST_RANGE: usize = 10_000;
+    let range = step[1][0].as_i64().zip(step[1][1].as_i64()).filter(|_| step[0] == "select");
+    let selected = range.into_iter().flat_map(|(low, high)| low..=high).take(WIDEST_RANGE);
+    selected.map(|key| key.to_string()).chain([bare(&step[1])])
 }
 
 /// A string without its quotes, and any other value as JSON.

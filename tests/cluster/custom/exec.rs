@@ -39,11 +39,12 @@ tests:
   - {workload: set}
   - {workload: counter}
   - {workload: list-append}
-  - {workload: rw-register}",
+  - {workload: rw-register}
+  - {workload: predicate}",
     );
     // Each set-up would fail if the test before had not dropped its table.
     project.chaos(&["run", "tests.yaml"]).exits(0);
-    for test in ["register", "keyed", "bank", "set", "counter", "list-append", "rw-register"] {
+    for test in ["register", "keyed", "bank", "set", "counter", "list-append", "rw-register", "predicate"] {
         assert_eq!(project.result(test)["info"], 0, "{test}");
     }
     assert!(records(&project, "register", "ok").iter().any(|record| record["f"] == "cas"));

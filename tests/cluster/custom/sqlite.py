@@ -25,10 +25,12 @@ def put(key: object, value: object) -> None:
     db.execute("REPLACE INTO data VALUES (?, ?)", [str(key), json.dumps(value)])
 
 
-def play(f: str, key: int, value: Any) -> list[Any]:
+def play(f: str, key: Any, value: Any) -> list[Any]:
     if f == "r":
         return [f, key, get(key)]
-    put(key, value if f == "w" else [*get(key, []), value])
+    if f == "select":
+        return [f, key, [[row, get(row)] for row in range(key[0], key[1] + 1) if get(row) is not None]]
+    put(key, [*get(key, []), value] if f == "append" else value)
     return [f, key, value]
 
 

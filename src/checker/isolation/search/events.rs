@@ -1,11 +1,12 @@
 //! What the search puts in order, and the part of that order which is known from the start.
 
-use crate::checker::isolation::Datatype;
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use crate::checker::isolation::evidence::Evidence;
 use crate::checker::isolation::levels::{Class, Order, Rule};
 use crate::checker::isolation::replay::Action;
 use crate::checker::isolation::timeline::{Moment, sessions, timeline};
-use crate::checker::isolation::transactions::{NONE, StepId, Transactions, Txn};
+use crate::checker::isolation::transactions::{Datatype, NONE, StepId, Transactions, Txn, Version};
 use crate::checker::isolation::versions::AMBIGUOUS;
 use crate::history::Outcome;
 
@@ -23,6 +24,8 @@ pub(super) struct Events<'a> {
     spans: Vec<(Point, Point)>,
     /// For each point, its transaction, or `NONE`.
     owners: Vec<Txn>,
+    /// The points from this one on only relay edges.
+    laid_out: Point,
 }
 
 impl<'a> Events<'a> {
@@ -30,8 +33,9 @@ impl<'a> Events<'a> {
     pub fn new(evidence: &Evidence<'a>, rule: Rule) -> (Self, Vec<Before>) {
         let txns = evidence.txns;
         let spans = vec![(NONE, NONE); txns.count() as usize];
-        let mut events = Self { txns, order: rule.order, spans, owners: Vec::new() };
+        let mut events = Self { txns, order: rule.order, spans, owners: Vec::new(), laid_out: 0 };
         let mut edges = events.lay_out(&takes_part(evidence), rule.class);
+        events.laid_out = events.count() as Point;
         if rule.order == Order::Process {
             let sessions = sessions(txns).filter(|&(_, txn)| events.has(txn));
             edges.extend(sessions.map(|(before, txn)| (events.commit(before), events.start(txn))));
@@ -48,7 +52,34 @@ impl<'a> Events<'a> {
                 edges.extend(others(seen).map(|next| (events.start(step.txn), events.commit(next))));
             }
         }
+        if txns.datatype == Datatype::Register {
+            events.add_overwrites(&evidence.versions.seen, &mut edges);
+        }
         (events, edges)
+    }
+
+    /// Whoever read a register's version starts before the commits that are known to replace it: that of a
+    /// transaction which read it too and then wrote the key, or for an initial state, that of any writer.
+    fn add_overwrites(&mut self, seen: &[Version], edges: &mut Vec<Before>) {
+        let txns = self.txns;
+        let reads = || txns.steps.iter().zip(seen).filter(|&(_, &version)| version != NONE);
+        let mut ends = vec![NONE; txns.versions()];
+        for (read, &version) in reads().filter(|(read, _)| read.updates()) {
+            ends[version as usize] = self.commit(read.txn);
+        }
+        for (read, &version) in reads().filter(|(read, _)| !read.updates()) {
+            let end = &mut ends[version as usize];
+            if *end == NONE && version == txns.initial(read.key) {
+                *end = self.add(NONE);
+            }
+            edges.extend((*end != NONE).then_some((self.start(read.txn), *end)));
+        }
+        for write in txns.steps.iter().filter(|step| step.is_final_write() && self.has(step.txn)) {
+            let end = ends[txns.initial(write.key) as usize];
+            edges.extend(
+                (end != NONE && end != self.commit(write.txn)).then_some((end, self.commit(write.txn))),
+            );
+        }
     }
 
     /// Numbers the points. Returns the edges within transactions, and those of real time if it counts.
@@ -72,7 +103,7 @@ impl<'a> Events<'a> {
                 }
             }
             // Nothing is gained by staying open unless a transaction both reads and writes.
-            let has = |is_write| txns.steps_of(txn).any(|id| txns.step(id).is_write == is_write);
+            let has = |is_write| txns.steps_of(txn).any(|id| txns.step(id).is_write() == is_write);
             let start = self.add(txn);
             let commit =
                 if class == Class::Snapshot && has(true) && has(false) { self.add(txn) } else { start };
@@ -116,16 +147,51 @@ impl<'a> Events<'a> {
         self.owner(point).map_or(0..0, |txn| self.txns.steps_of(txn))
     }
 
-    /// Whether the order of the calls settles this by itself. It saves looking for a path.
-    pub fn are_called_in_order(&self, (first, second): Before) -> bool {
-        let (Some(first), Some(second)) = (self.owner(first), self.owner(second)) else { return false };
-        let (first, second) = (self.txns.txn(first), self.txns.txn(second));
-        let counts = match self.order {
-            Order::None => false,
-            Order::Process => first.process() == second.process(),
-            Order::Realtime => true,
+    /// For each point, the number of a chain, or `NONE`. The known edges put the points of one chain in
+    /// one order: those of a process, or the moments of real time.
+    pub fn chains(&self) -> Vec<u32> {
+        let mut numbers = FxHashMap::default();
+        let chain = |point| match (self.order, self.owner(point).map(|txn| self.txns.txn(txn))) {
+            (Order::Realtime, None) if point < self.laid_out => 0,
+            (Order::Process, Some(op)) if op.outcome() == Outcome::Ok => {
+                let count = numbers.len() as u32;
+                *numbers.entry(op.process()).or_insert(count)
+            }
+            _ => NONE,
         };
-        counts && first.outcome() == Outcome::Ok && first.return_index() < Some(second.index())
+        (0..self.count() as Point).map(chain).collect()
+    }
+
+    /// Of some transactions in the order of their calls, drops each that the level puts before another.
+    pub fn keep_last(&self, txns: &mut Vec<Txn>) {
+        let mut latest_calls: FxHashMap<u32, u64> = FxHashMap::default();
+        txns.reverse();
+        txns.retain(|&txn| {
+            let Some((group, call, end)) = self.interval(txn) else { return true };
+            end >= *latest_calls.entry(group).or_insert(call)
+        });
+    }
+
+    /// Likewise, drops each that the level puts after another.
+    pub fn keep_first(&self, txns: &mut Vec<Txn>) {
+        let mut earliest_ends: FxHashMap<u32, u64> = FxHashMap::default();
+        txns.retain(|&txn| {
+            let Some((group, call, end)) = self.interval(txn) else { return true };
+            let earliest = earliest_ends.entry(group).or_insert(end);
+            *earliest = end.min(*earliest);
+            call <= *earliest
+        });
+    }
+
+    /// The group within which the level keeps the order of calls, and the transaction's call and end.
+    fn interval(&self, txn: Txn) -> Option<(u32, u64, u64)> {
+        let op = self.txns.txn(txn);
+        let end = op.return_index().filter(|_| op.outcome() == Outcome::Ok).unwrap_or(u64::MAX);
+        match self.order {
+            Order::None => None,
+            Order::Process => Some((op.process(), op.index(), end)),
+            Order::Realtime => Some((0, op.index(), end)),
+        }
     }
 
     pub fn actions(&self, point: Point) -> impl Iterator<Item = Action> {
@@ -140,7 +206,7 @@ fn takes_part(evidence: &Evidence) -> Vec<bool> {
     let (txns, versions) = (evidence.txns, &evidence.versions);
     let mut takes_part = versions.committed.clone();
     let read = versions.open.iter().map(|slot| txns.step(slot.read)).map(|read| (read.key, read.value));
-    let read: rustc_hash::FxHashSet<_> = read.filter(|_| txns.datatype == Datatype::Register).collect();
+    let read: FxHashSet<_> = read.filter(|_| txns.datatype == Datatype::Register).collect();
     for (txn, _) in txns.ops().filter(|(_, op)| op.outcome() == Outcome::Info) {
         takes_part[txn as usize] |= txns.steps_of(txn).any(|write| match txns.datatype {
             Datatype::List => versions.lists.places[write as usize] == AMBIGUOUS,

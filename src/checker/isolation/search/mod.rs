@@ -28,11 +28,11 @@ use reads::Reads;
 use repeats::Repeats;
 use schedule::{EdgeId, Obstacles, Probe, Schedule, Shift};
 
-/// With one remedy in hand, so much work goes into showing that another is blocked. Failing that, the
+/// With one remedy in hand, so much work goes into showing that the others are blocked. Failing that, the
 /// first is taken as a guess, which is always safe.
-const SECOND_OPINION: usize = 2000;
-/// Likewise, so many of the other remedies are looked at.
-const MAX_OPINIONS: usize = 32;
+const SECOND_OPINION: usize = 20_000;
+/// The work of a probe that looks at no edge.
+const PROBE: usize = 10;
 
 pub(super) enum Found {
     /// An order, which has been replayed.
@@ -50,12 +50,11 @@ pub(super) fn search(evidence: &Evidence, rule: Rule, effort: &mut Effort) -> Re
         let mut named = FxHashSet::default();
         points.into_iter().filter_map(|point| events.owner(point)).filter(|&txn| named.insert(txn)).collect()
     };
-    let mut schedule = match Schedule::new(events.count(), edges) {
+    let mut schedule = match Schedule::new(events.chains(), edges) {
         Ok(schedule) => schedule,
         Err(cycle) => return Ok(Found::Nothing(owners(cycle))),
     };
     let mut search = Search {
-        events: &events,
         reads: Reads::new(evidence, &events, &mut schedule),
         repeats: Repeats::new(evidence, &events),
         lessons: Lessons::default(),
@@ -107,7 +106,6 @@ impl Grounds {
 }
 
 struct Search<'a> {
-    events: &'a Events<'a>,
     schedule: Schedule,
     reads: Reads<'a>,
     repeats: Repeats<'a>,
@@ -128,7 +126,7 @@ impl Search<'_> {
     fn next_remedies(&mut self) -> Option<Vec<Before>> {
         (self.lessons.remedies(&mut self.schedule))
             .or_else(|| self.repeats.remedies(&mut self.schedule))
-            .or_else(|| self.reads.remedies(&self.schedule))
+            .or_else(|| self.reads.remedies(&mut self.schedule))
     }
 
     /// Takes the nearest remedy that is possible. Fails with what blocks them all.
@@ -139,33 +137,22 @@ impl Search<'_> {
             |remedy: Before| Reverse((schedule.place(remedy.0) - schedule.place(remedy.1), remedy));
         let mut remedies: BinaryHeap<_> = remedies.into_iter().map(distance).collect();
         let mut obstacles = Obstacles::default();
-        let mut chosen: Option<Shift> = None;
-        let mut opinions = 0;
-        while let Some(Reverse((_, remedy))) = remedies.pop() {
-            obstacles.points.extend([remedy.0, remedy.1]);
-            if self.events.are_called_in_order((remedy.1, remedy.0)) && opinions < MAX_OPINIONS {
-                opinions += usize::from(chosen.is_some());
-                continue;
+        let shift = loop {
+            let Some(Reverse((_, remedy))) = remedies.pop() else { return Err(obstacles) };
+            if let Probe::Possible(shift) = schedule.probe(remedy, usize::MAX, &mut obstacles) {
+                break shift;
             }
-            let limit = if chosen.is_some() { SECOND_OPINION } else { usize::MAX };
-            match (schedule.probe(remedy, limit, &mut obstacles), chosen.take()) {
-                (Probe::Possible(shift), None) => chosen = Some(shift),
-                (_, None) => {}
-                (Probe::Blocked, shift) => chosen = shift,
-                (_, Some(shift)) => {
-                    self.take(shift, None);
-                    return Ok(());
-                }
-            }
-            if opinions >= MAX_OPINIONS
-                && let Some(shift) = chosen.take()
-            {
-                self.take(shift, None);
-                return Ok(());
-            }
-        }
-        let Some(shift) = chosen else { return Err(obstacles) };
-        self.take(shift, Some(obstacles));
+        };
+        obstacles.points.extend(<[Point; 2]>::from(shift.wanted));
+        let limit = schedule.work + SECOND_OPINION;
+        let is_forced = std::iter::from_fn(|| remedies.pop()).all(|Reverse((_, remedy))| {
+            schedule.work += PROBE;
+            matches!(
+                schedule.probe(remedy, limit.saturating_sub(schedule.work), &mut obstacles),
+                Probe::Blocked
+            )
+        });
+        self.take(shift, is_forced.then_some(obstacles));
         Ok(())
     }
 

@@ -6,14 +6,13 @@ use std::ops::RangeInclusive;
 
 use super::events::{Before, Events, Point};
 use super::schedule::Schedule;
-use crate::checker::isolation::Datatype;
 use crate::checker::isolation::evidence::Evidence;
 use crate::checker::isolation::groups::Groups;
-use crate::checker::isolation::transactions::{NONE, Step, StepId, Transactions, Txn, Version};
+use crate::checker::isolation::transactions::{Datatype, NONE, Step, StepId, Transactions, Txn, Version};
 
 /// A read at the start of its transaction, or a final write at its commit.
 #[derive(Clone, Copy)]
-struct Access {
+struct Touch {
     point: Point,
     /// What is read or written. Writes of one value to a register share the number of the first.
     content: Version,
@@ -21,7 +20,7 @@ struct Access {
     start: Point,
 }
 
-impl Access {
+impl Touch {
     fn is_write(self) -> bool {
         self.start != NONE
     }
@@ -32,7 +31,7 @@ impl Access {
     }
 
     /// Whether it may come next after the write `last`, or after none.
-    fn may_follow(self, last: Option<Access>, initial: Version, schedule: &Schedule) -> bool {
+    fn may_follow(self, last: Option<Touch>, initial: Version, schedule: &Schedule) -> bool {
         match self.is_write() {
             true => last.is_none_or(|last| schedule.has((last.point, self.start))),
             false => self.content == last.map_or(initial, |last| last.content),
@@ -43,11 +42,11 @@ impl Access {
 pub(super) struct Reads<'a> {
     txns: &'a Transactions<'a>,
     events: &'a Events<'a>,
-    /// The accesses of each key, in the present order.
-    accesses: Groups<Access>,
+    /// The touches of each key, in the present order.
+    touches: Groups<Touch>,
     /// For each content that several transactions write, those transactions.
     writers: rustc_hash::FxHashMap<Version, Vec<Txn>>,
-    /// Accesses that were wrong when last seen: their place then, their key and point, and whether they write.
+    /// Touches that were wrong when last seen: their place then, their key and point, and whether they write.
     suspects: BinaryHeap<Reverse<(u32, u32, Point, bool)>>,
     keys: Vec<u32>,
 }
@@ -60,7 +59,7 @@ impl<'a> Reads<'a> {
         let mut writers = rustc_hash::FxHashMap::<Version, Vec<Txn>>::default();
         for (id, &step) in (0..).zip(&txns.steps) {
             let is_written = step.is_final_write() && events.has(step.txn);
-            let is_read = !step.is_write && step.own_write().is_none() && !step.value.is_null();
+            let is_read = !step.is_write() && step.own_write().is_none() && !step.value.is_null();
             if is_shared(step) && (is_written || is_read) {
                 let content = txns.write_of(step.key, step.value).expect("a read of garbage is a flaw");
                 contents[id as usize] = content;
@@ -69,15 +68,16 @@ impl<'a> Reads<'a> {
                 contents[id as usize] = id;
             }
         }
-        let access = |id: StepId| {
+        let touch = |id: StepId| {
             let (step, content) = (txns.step(id), contents[id as usize]);
             let start = events.start(step.txn);
-            let (point, start) = if step.is_write { (events.commit(step.txn), start) } else { (start, NONE) };
-            (content != NONE).then_some((step.key, Access { point, content, start }))
+            let (point, start) =
+                if step.is_write() { (events.commit(step.txn), start) } else { (start, NONE) };
+            (content != NONE).then_some((step.key, Touch { point, content, start }))
         };
-        let accesses = Groups::new(txns.keys.len(), (0..txns.steps.len() as StepId).filter_map(access));
+        let touches = Groups::new(txns.keys.len(), (0..txns.steps.len() as StepId).filter_map(touch));
         let mut reads =
-            Self { txns, events, accesses, writers, suspects: BinaryHeap::new(), keys: Vec::new() };
+            Self { txns, events, touches, writers, suspects: BinaryHeap::new(), keys: Vec::new() };
         (0..txns.keys.len() as u32).for_each(|key| reads.review(key, &(0..=NONE), schedule));
         reads
     }
@@ -94,69 +94,74 @@ impl<'a> Reads<'a> {
         self.keys = keys;
     }
 
-    /// Sorts the accesses within `window` again, and checks those that this may have affected.
+    /// Sorts the touches within `window` again, and checks those that this may have affected.
     fn review(&mut self, key: u32, window: &RangeInclusive<u32>, schedule: &mut Schedule) {
-        let accesses = self.accesses.of_mut(key);
-        let low = accesses.partition_point(|it| schedule.place(it.point) < *window.start());
+        let touches = self.touches.of_mut(key);
+        let low = touches.partition_point(|it| schedule.place(it.point) < *window.start());
         let high =
-            low + accesses[low..].iter().take_while(|it| window.contains(&schedule.place(it.point))).count();
-        let writes = |accesses: &[Access]| accesses.iter().rfind(|it| it.is_write()).copied();
-        let newest = writes(&accesses[low..high]).map(|it| it.point);
-        accesses[low..high].sort_by_key(|it| it.rank(schedule));
+            low + touches[low..].iter().take_while(|it| window.contains(&schedule.place(it.point))).count();
+        let writes = |touches: &[Touch]| touches.iter().rfind(|it| it.is_write()).copied();
+        let newest = writes(&touches[low..high]).map(|it| it.point);
+        touches[low..high].sort_by_key(|it| it.rank(schedule));
         // What follows the window is affected only if another write now ends it, or by an earlier start.
-        let is_same_after = newest == writes(&accesses[low..high]).map(|it| it.point);
-        let mut last = writes(&accesses[..low]);
-        for (at, &access) in accesses.iter().enumerate().skip(low) {
+        let is_same_after = newest == writes(&touches[low..high]).map(|it| it.point);
+        let mut last = writes(&touches[..low]);
+        for (at, &touch) in touches.iter().enumerate().skip(low) {
             schedule.work += 2;
-            let matters = at < high || !is_same_after || access.is_write();
-            if matters && !access.may_follow(last, self.txns.initial(key), schedule) {
+            let matters = at < high || !is_same_after || touch.is_write();
+            if matters && !touch.may_follow(last, self.txns.initial(key), schedule) {
                 self.suspects.push(Reverse((
-                    schedule.place(access.point),
+                    schedule.place(touch.point),
                     key,
-                    access.point,
-                    access.is_write(),
+                    touch.point,
+                    touch.is_write(),
                 )));
             }
-            if access.is_write() {
+            if touch.is_write() {
                 if at >= high {
                     break;
                 }
-                last = Some(access);
+                last = Some(touch);
             }
         }
     }
 
-    /// For an early access that is wrong, changes of which every legal order has at least one.
-    pub fn remedies(&mut self, schedule: &Schedule) -> Option<Vec<Before>> {
+    /// For an early touch that is wrong, changes of which every legal order has at least one.
+    pub fn remedies(&mut self, schedule: &mut Schedule) -> Option<Vec<Before>> {
         while let Some(&Reverse((_, key, point, is_write))) = self.suspects.peek() {
-            let accesses = self.accesses.of(key);
-            let at = accesses.partition_point(|it| it.rank(schedule) < (schedule.place(point), is_write));
-            let (access, last) = (accesses[at], accesses[..at].iter().rfind(|it| it.is_write()).copied());
-            if !access.may_follow(last, self.txns.initial(key), schedule) {
-                return Some(self.remedies_for(access, last, schedule));
+            let touches = self.touches.of(key);
+            let at = touches.partition_point(|it| it.rank(schedule) < (schedule.place(point), is_write));
+            let (touch, last) = (touches[at], touches[..at].iter().rfind(|it| it.is_write()).copied());
+            if !touch.may_follow(last, self.txns.initial(key), schedule) {
+                return Some(self.remedies_for(touch, last, schedule));
             }
             self.suspects.pop();
         }
         None
     }
 
-    fn remedies_for(&self, access: Access, last: Option<Access>, schedule: &Schedule) -> Vec<Before> {
+    fn remedies_for(&self, touch: Touch, last: Option<Touch>, schedule: &mut Schedule) -> Vec<Before> {
         let events = self.events;
         // Two writers of a key overlap: one must commit before the other starts.
-        if let Some(last) = last.filter(|_| access.is_write()) {
-            return vec![(last.point, access.start), (access.point, last.start)];
+        if let Some(last) = last.filter(|_| touch.is_write()) {
+            return vec![(last.point, touch.start), (touch.point, last.start)];
         }
         // The read gets the wrong value: it must precede that write, or a right one must come between them.
-        let only = self.txns.maker(access.content).map(|write| write.txn);
-        let writers = self.writers.get(&access.content).map_or(only.as_slice(), Vec::as_slice);
-        let between = |&writer: &Txn| match last {
-            Some(last) if schedule.has((events.commit(writer), last.point)) => {
-                (last.point, events.start(writer))
-            }
-            _ => (events.commit(writer), access.point),
-        };
-        let others = writers.iter().filter(|&&writer| events.start(writer) != access.point);
-        others.map(between).chain(last.map(|last| (access.point, last.point))).collect()
+        let only = self.txns.maker(touch.content).map(|write| write.txn);
+        let writers = self.writers.get(&touch.content).map_or(only.as_slice(), Vec::as_slice);
+        schedule.work += writers.len() / 4;
+        let others = writers.iter().copied().filter(|&writer| events.start(writer) != touch.point);
+        let (mut early, mut late): (Vec<Txn>, Vec<Txn>) = others
+            .partition(|&writer| last.is_some_and(|last| schedule.has((events.commit(writer), last.point))));
+        // To move one writer also moves those that must follow it, or precede it. So they stand for it.
+        events.keep_last(&mut early);
+        events.keep_first(&mut late);
+        let mut remedies = Vec::from_iter(late.iter().map(|&writer| (events.commit(writer), touch.point)));
+        if let Some(last) = last {
+            remedies.extend(early.iter().map(|&writer| (last.point, events.start(writer))));
+            remedies.push((touch.point, last.point));
+        }
+        remedies
     }
 
     pub fn bytes(&self) -> usize {

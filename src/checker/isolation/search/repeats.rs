@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::events::{Before, Events, Point};
 use super::schedule::Schedule;
-use crate::checker::isolation::Datatype;
 use crate::checker::isolation::evidence::Evidence;
-use crate::checker::isolation::transactions::{StepId, Transactions};
+use crate::checker::isolation::transactions::{Datatype, StepId, Transactions};
 
 /// An element, as the number of its first append.
 type Element = StepId;
@@ -42,7 +41,7 @@ impl<'a> Repeats<'a> {
         for (id, step) in (0..).zip(steps).filter(|(_, step)| events.has(step.txn)) {
             let Some(list) = lists.get_mut(&step.key) else { continue };
             let (start, commit) = (events.start(step.txn), events.commit(step.txn));
-            match step.is_write {
+            match step.is_write() {
                 true => list.appends.push((commit, id, element(step.key, step.value))),
                 false => list.reads.push((start, commit, versions.lists.places[id as usize] as usize)),
             }

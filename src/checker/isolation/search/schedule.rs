@@ -25,6 +25,10 @@ pub(super) struct Schedule {
     unused: Vec<EdgeId>,
     visits: Vec<Visit>,
     queues: [Vec<Point>; 2],
+    /// See [`Events::chains`](super::events::Events::chains).
+    chains: Vec<u32>,
+    /// For each chain, the earliest point that the probe has reached going forward, and the latest going backward.
+    footholds: Vec<[Point; 2]>,
     /// Grows with the edges and points that were looked at.
     pub work: usize,
 }
@@ -40,6 +44,12 @@ struct Visit {
     /// The direction of the probe that came here, if one did.
     direction: Option<bool>,
     from: Point,
+    edge: EdgeId,
+}
+
+/// Where the two sides of a probe have met: at two points that an added `edge` joins, or else fixed ones.
+struct Meeting {
+    points: [Point; 2],
     edge: EdgeId,
 }
 
@@ -65,7 +75,8 @@ pub(super) enum Probe {
 
 impl Schedule {
     /// Fails with the points of a cycle.
-    pub fn new(count: usize, edges: Vec<Before>) -> Result<Self, Vec<Point>> {
+    pub fn new(chains: Vec<u32>, edges: Vec<Before>) -> Result<Self, Vec<Point>> {
+        let count = chains.len();
         let backward = Groups::new(count, edges.iter().map(|&(from, to)| (to, from)));
         let points = topological(&backward)?;
         let mut places = vec![0; count];
@@ -79,6 +90,11 @@ impl Schedule {
             unused: Vec::new(),
             visits: vec![Visit::default(); count],
             queues: Default::default(),
+            footholds: vec![
+                [NONE; 2];
+                chains.iter().map(|chain| chain.wrapping_add(1)).max().unwrap_or(0) as usize
+            ],
+            chains,
             work: 0,
         })
     }
@@ -103,67 +119,87 @@ impl Schedule {
     /// it is added to `obstacles`.
     ///
     /// Only the points between the two matter. The probe goes forward from the one and backward from
-    /// the other by turns, until they meet or one side has found all that would have to move with it.
+    /// the other by turns, until one side has found all that would have to move with it, or they meet: at a
+    /// point, or on a chain.
     pub fn probe(&mut self, wanted: Before, limit: usize, obstacles: &mut Obstacles) -> Probe {
-        for (direction, point) in [(FORWARD, wanted.1), (BACKWARD, wanted.0)] {
-            self.visit(direction, point, NONE, NONE);
-        }
-        let probe = self.spread(wanted, limit, obstacles);
+        let probe = match self.spread(wanted, limit) {
+            Ok(Some(direction)) => {
+                Probe::Possible(Shift { wanted, points: self.queues[direction].clone(), direction })
+            }
+            Ok(None) => Probe::TooFar,
+            Err(Meeting { points, edge }) => {
+                obstacles.edges.extend((edge != NONE).then_some(edge));
+                points.into_iter().for_each(|point| self.retrace(point, obstacles));
+                Probe::Blocked
+            }
+        };
         for point in self.queues.iter_mut().flat_map(|queue| queue.drain(..)) {
             self.visits[point as usize].direction = None;
+            if let Some(footholds) = self.footholds.get_mut(self.chains[point as usize] as usize) {
+                *footholds = [NONE; 2];
+            }
         }
         probe
     }
 
-    fn spread(&mut self, wanted: Before, limit: usize, obstacles: &mut Obstacles) -> Probe {
+    /// The direction in which there is nothing more to find, unless the `limit` is reached first.
+    fn spread(&mut self, wanted: Before, limit: usize) -> Result<Option<usize>, Meeting> {
         let window = self.place(wanted.1)..=self.place(wanted.0);
+        self.visit(FORWARD, wanted.1, NONE, NONE)?;
+        self.visit(BACKWARD, wanted.0, NONE, NONE)?;
         let (mut done, mut spent) = ([0; 2], [0; 2]);
-        let mut neighbours = Vec::new();
         while spent[FORWARD] + spent[BACKWARD] < limit {
-            if let Some(direction) =
-                [BACKWARD, FORWARD].into_iter().find(|&it| done[it] == self.queues[it].len())
-            {
-                return Probe::Possible(Shift { wanted, points: self.queues[direction].clone(), direction });
+            let is_exhausted = |&direction: &usize| done[direction] == self.queues[direction].len();
+            if let Some(direction) = [BACKWARD, FORWARD].into_iter().find(is_exhausted) {
+                return Ok(Some(direction));
             }
             let next = |direction: usize| self.queues[direction][done[direction]];
             let cost = |direction: usize| spent[direction] + self.fixed[direction].of(next(direction)).len();
             let direction = if cost(FORWARD) < cost(BACKWARD) { FORWARD } else { BACKWARD };
-            let point = next(direction);
-            neighbours.extend(self.neighbours(point, direction));
-            done[direction] += 1;
-            spent[direction] += neighbours.len() + 1;
-            self.work += neighbours.len() + 1;
-            for (other, edge) in neighbours.drain(..) {
-                if !window.contains(&self.place(other)) {
-                    continue;
-                }
-                match self.visits[other as usize].direction {
-                    None => self.visit(direction, other, point, edge),
-                    Some(is_forward) if is_forward == (direction == FORWARD) => {}
-                    Some(_) => {
-                        obstacles.edges.extend((edge != NONE).then_some(edge));
-                        self.retrace(point, obstacles);
-                        self.retrace(other, obstacles);
-                        return Probe::Blocked;
-                    }
+            let (point, before) = (next(direction), self.work);
+            for at in self.fixed[direction].range(point) {
+                let other = self.fixed[direction].items()[at];
+                self.work += 1;
+                if window.contains(&self.place(other)) {
+                    self.visit(direction, other, point, NONE)?;
                 }
             }
+            let mut edge = self.heads[point as usize][direction];
+            while let Some(&Added { ends, next }) = self.added.get(edge as usize) {
+                self.work += 1;
+                if window.contains(&self.place(ends[1 - direction])) {
+                    self.visit(direction, ends[1 - direction], point, edge)?;
+                }
+                edge = next[direction];
+            }
+            self.work += 1;
+            done[direction] += 1;
+            spent[direction] += self.work - before;
         }
-        Probe::TooFar
+        Ok(None)
     }
 
-    /// Each with its edge, or `NONE` if that is fixed.
-    fn neighbours(&self, point: Point, direction: usize) -> impl Iterator<Item = (Point, EdgeId)> {
-        let known = |edge: EdgeId| Some((edge, self.added.get(edge as usize)?));
-        let first = known(self.heads[point as usize][direction]);
-        let added = std::iter::successors(first, move |(_, added)| known(added.next[direction]));
-        let fixed = self.fixed[direction].of(point).iter().map(|&other| (other, NONE));
-        fixed.chain(added.map(move |(edge, added)| (added.ends[1 - direction], edge)))
-    }
-
-    fn visit(&mut self, direction: usize, point: Point, from: Point, edge: EdgeId) {
-        self.visits[point as usize] = Visit { direction: Some(direction == FORWARD), from, edge };
+    /// Comes to `point` by an `edge`, which is `NONE` if it is fixed.
+    fn visit(&mut self, direction: usize, point: Point, from: Point, edge: EdgeId) -> Result<(), Meeting> {
+        let is_forward = direction == FORWARD;
+        match self.visits[point as usize].direction {
+            Some(earlier) if earlier == is_forward => return Ok(()),
+            Some(_) => return Err(Meeting { points: [from, point], edge }),
+            None => self.visits[point as usize] = Visit { direction: Some(is_forward), from, edge },
+        }
         self.queues[direction].push(point);
+        let Some(footholds) = self.footholds.get_mut(self.chains[point as usize] as usize) else {
+            return Ok(());
+        };
+        let leads_to =
+            |other: Point| (self.places[point as usize] < self.places[other as usize]) == is_forward;
+        if footholds[direction] == NONE || leads_to(footholds[direction]) {
+            footholds[direction] = point;
+        }
+        match footholds[1 - direction] {
+            other if other != NONE && leads_to(other) => Err(Meeting { points: [point, other], edge: NONE }),
+            _ => Ok(()),
+        }
     }
 
     fn retrace(&self, mut point: Point, obstacles: &mut Obstacles) {

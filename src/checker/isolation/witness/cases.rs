@@ -2,11 +2,10 @@
 //! open leads to a cycle of its own.
 
 use super::shown;
-use crate::checker::isolation::Datatype;
 use crate::checker::isolation::effort::{Effort, Stop};
 use crate::checker::isolation::evidence::{Evidence, breaks_if};
 use crate::checker::isolation::levels::Rule;
-use crate::checker::isolation::transactions::{NONE, StepId, Transactions};
+use crate::checker::isolation::transactions::{Datatype, NONE, StepId, Transactions};
 use crate::checker::isolation::versions::{Slot, Supposition};
 use crate::checker::{Anomaly, Case, Picture};
 use crate::history::Value;
@@ -213,10 +212,10 @@ impl Arguer<'_, '_> {
 
     fn clause(&self, case: Supposition) -> String {
         let txns = self.txns;
-        let wrote = if txns.datatype == Datatype::List { "appended to" } else { "wrote" };
+        let wrote = if txns.datatype == Datatype::List { "appended" } else { "wrote" };
         match case {
             Supposition::Order(a, b) => {
-                format!("{} {wrote} {} before {}", txns.name(a), txns.key(a), txns.name(b))
+                format!("{} before {} {wrote} {}", txns.clause(a), txns.name(b), txns.value(b))
             }
             Supposition::Source(Slot { read, at }, write) => {
                 let (value, key, writer) = (txns.value(write), txns.key(read), txns.name(write));

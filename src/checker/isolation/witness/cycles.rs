@@ -33,6 +33,21 @@ pub(super) enum Shape {
     G2Item,
 }
 
+impl Shape {
+    /// Elle's name for a cycle that rests on `order`, and perhaps on a phantom.
+    pub fn name(self, order: Order, has_phantom: bool) -> String {
+        let shape = match self {
+            Self::G0 => "G0",
+            Self::G1c => "G1c",
+            Self::GSingle => "G-single",
+            Self::GNonadjacent => "G-nonadjacent",
+            Self::G2Item if has_phantom => "G2",
+            Self::G2Item => "G2-item",
+        };
+        format!("{shape}{}", order.suffix())
+    }
+}
+
 pub(super) struct Cycle {
     pub hops: Vec<Hop>,
     cost: u32,
@@ -40,7 +55,7 @@ pub(super) struct Cycle {
 
 impl Cycle {
     /// The weakest rule that forbids this cycle.
-    fn rule(&self) -> Rule {
+    pub fn rule(&self) -> Rule {
         let kinds = || self.hops.iter().map(|hop| hop.kind);
         let adjacent = kinds().zip(kinds().cycle().skip(1)).any(|pair| pair == (Kind::Rw, Kind::Rw));
         let class = kinds().map(Kind::class).fold(Class::Uncommitted, Class::max);
@@ -58,18 +73,6 @@ impl Cycle {
             Class::Snapshot => Shape::GNonadjacent,
             Class::Serial => Shape::G2Item,
         }
-    }
-
-    /// Elle's name for it.
-    pub fn name(&self) -> String {
-        let shape = match self.shape() {
-            Shape::G0 => "G0",
-            Shape::G1c => "G1c",
-            Shape::GSingle => "G-single",
-            Shape::GNonadjacent => "G-nonadjacent",
-            Shape::G2Item => "G2-item",
-        };
-        format!("{shape}{}", self.rule().order.suffix())
     }
 
     /// Makes a closed walk fit to be told: no transaction twice, and a stretch of one session as one hop.
@@ -107,16 +110,21 @@ fn detour(hops: &[Hop]) -> Option<(usize, usize)> {
 /// the number found. There is at least one if `level` is broken.
 ///
 /// The clearest is the first to show of those whose `length`, as told, is short; or else the shortest.
-pub(super) fn clearest(graph: &Graph, level: Rule, length: impl Fn(&Cycle) -> usize) -> Vec<(Cycle, u64)> {
+pub(super) fn clearest(
+    graph: &Graph,
+    level: Rule,
+    length: impl Fn(&Cycle) -> usize,
+    has_phantom: impl Fn(&Cycle) -> bool,
+) -> Vec<(Cycle, u64)> {
     let mut search = Search::new(graph);
-    let mut found: BTreeMap<(Order, Shape), (Cycle, usize, u64)> = BTreeMap::new();
+    let mut found: BTreeMap<(Order, Shape, bool), (Cycle, usize, u64)> = BTreeMap::new();
     let mut broken: Vec<Rule> = Vec::new();
     // A transaction that closes a cycle is not blamed again for the same cycle under a stronger rule.
     let mut blamed: Vec<Option<Rule>> = vec![None; graph.txns as usize];
     for rule in level.parts() {
         let Some(knots) = graph.knots(rule) else { continue };
         let mut record = |cycle: Cycle| {
-            let name = (rule.order, cycle.shape());
+            let name = (rule.order, cycle.shape(), cycle.shape() == Shape::G2Item && has_phantom(&cycle));
             let best = match found.remove(&name) {
                 Some((best, told, count)) if told <= SHORT || told <= length(&cycle) => {
                     (best, told, count + 1)

@@ -4,10 +4,10 @@ use super::cycles::{Cycle, Shape};
 use super::links::{Facts, Link, Reason};
 use super::sightings::how_seen;
 use super::summary::summary;
-use crate::checker::isolation::Datatype;
 use crate::checker::isolation::levels::{Class, Order};
-use crate::checker::isolation::transactions::{NONE, StepId, Txn, Version, name};
+use crate::checker::isolation::transactions::{Access, Datatype, NONE, StepId, Txn, Version};
 use crate::checker::isolation::versions::{Proof, Successor};
+use crate::checker::isolation::words::name;
 use crate::checker::{Anomaly, Dependency, Picture};
 
 /// Of a cycle with more links than this, only the first few are told.
@@ -29,11 +29,14 @@ struct Story {
 
 impl Narrator<'_> {
     pub fn cycle(&self, cycle: &Cycle, count: u64) -> Anomaly {
-        Anomaly { count, ..self.anomaly(&cycle.name(), cycle.shape(), self.facts.links(cycle)) }
+        let links = self.facts.links(cycle);
+        let name = cycle.shape().name(cycle.rule().order, self.facts.phantom(&links).is_some());
+        Anomaly { count, ..self.anomaly(&name, cycle.shape(), links) }
     }
 
     pub fn anomaly(&self, name: &str, shape: Shape, mut links: Vec<Link>) -> Anomaly {
         let (txns, length) = (self.facts.txns, links.len());
+        let phantom = self.facts.phantom(&links);
         if length > MAX_TOLD {
             let (from, to) = (links[TOLD_OF_MANY].from, links[0].from);
             links.truncate(TOLD_OF_MANY);
@@ -42,7 +45,12 @@ impl Narrator<'_> {
         let mut story = Story { steps: Vec::new(), cast: links.iter().map(|link| link.from).collect() };
         let edges: Vec<Dependency> = links.iter().map(|&link| self.tell(link, &mut story)).collect();
         story.steps.push(format!("So T{} comes before itself, which is impossible.", edges[0].from));
-        let (summary, ops) = (summary(shape, &edges, length), story.cast.iter().map(|&txn| txns.txn(txn)));
+        let (mut summary, ops) =
+            (summary(shape, &edges, length), story.cast.iter().map(|&txn| txns.txn(txn)));
+        if let Some(read) = phantom {
+            summary +=
+                &format!(" The row of {} is a phantom in {}'s select.", txns.key(read), txns.name(read));
+        }
         Anomaly {
             steps: story.steps,
             ..Anomaly::new(txns.history, name, summary, ops, Picture::Cycle { edges })
@@ -67,6 +75,9 @@ impl Narrator<'_> {
             }
             Reason::Missed { read, version, next, both_wrote } => {
                 let fact = match (txns.datatype, next.proof) {
+                    _ if txns.step(read).access == Access::Gap => {
+                        format!("{}, which {} wrote", txns.clause(read), name(to))
+                    }
                     (Datatype::List, _) | (_, Proof::Initial) => {
                         format!("{} read {} without {}", name(from), txns.key(read), txns.written(next.write))
                     }
@@ -168,7 +179,7 @@ impl Narrator<'_> {
         let key = txns.step(write).key;
         let has_it = |&id: &StepId| {
             let (step, seen) = (txns.step(id), lists.places[id as usize]);
-            step.key == key && !step.is_write && (lists.places[write as usize]..NONE).contains(&seen)
+            step.key == key && !step.is_write() && (lists.places[write as usize]..NONE).contains(&seen)
         };
         let mut steps = cast.iter().flat_map(|&txn| txns.steps_of(txn)).chain(0..txns.steps.len() as StepId);
         steps.find(has_it).unwrap_or(lists.longest[key as usize])

@@ -1,10 +1,9 @@
 //! The steps of a cycle, each with its reason, and as few as will tell it.
 
 use super::cycles::{Cycle, Hop, Shape};
-use crate::checker::isolation::Datatype;
 use crate::checker::isolation::dependencies::ww_kind;
 use crate::checker::isolation::graph::Kind;
-use crate::checker::isolation::transactions::{NONE, StepId, Transactions, Txn, Version};
+use crate::checker::isolation::transactions::{Access, Datatype, NONE, StepId, Transactions, Txn, Version};
 use crate::checker::isolation::versions::{Proof, Successor, Successors, Versions};
 
 /// That one transaction comes before another.
@@ -75,6 +74,14 @@ impl Facts<'_> {
         let first = (0..links.len()).min_by_key(|&at| links[at].from).unwrap_or(0);
         links.rotate_left(first);
         links
+    }
+
+    /// The first gap of a select that one of `links` says was filled.
+    pub fn phantom(self, links: &[Link]) -> Option<StepId> {
+        links.iter().find_map(|link| match link.reason {
+            Reason::Missed { read, .. } if self.txns.step(read).access == Access::Gap => Some(read),
+            _ => None,
+        })
     }
 
     /// One link in place of two on the same key, if the history shows it just as plainly.

@@ -19,6 +19,7 @@ use super::levels::{Class, Order, Rule};
 use super::transactions::{Transactions, Txn};
 use super::visibility::Breach;
 use crate::checker::{Anomaly, Picture};
+use cycles::Shape;
 use explain::Narrator;
 use links::Facts;
 
@@ -51,9 +52,9 @@ pub(super) fn anomalies(judge: &Judge, rule: Rule) -> Vec<Anomaly> {
     vec![match cases::argue(&few, rule, &mut effort.clone()) {
         Ok(anomaly) if !rule.is_strong() => anomaly,
         Ok(anomaly) if rule.class == Class::Snapshot && anomaly.name.starts_with("G-nonadjacent") => {
-            Anomaly { name: format!("G-nonadjacent{}", rule.order.suffix()), ..anomaly }
+            Anomaly { name: Shape::GNonadjacent.name(rule.order, false), ..anomaly }
         }
-        Ok(anomaly) => Anomaly { name: name(rule), ..anomaly },
+        Ok(anomaly) => Anomaly { name: name(&few, rule), ..anomaly },
         Err(_) => unexplained(&few, &Vec::from_iter(0..few.count()), rule),
     }]
 }
@@ -73,7 +74,9 @@ fn shown(evidence: &Evidence, rule: Rule, effort: &mut Effort) -> Vec<Anomaly> {
         _ => {
             let Ok(graph) = evidence.graph(effort) else { return anomalies };
             let facts = Facts { txns, versions, successors: evidence.successors() };
-            let cycles = cycles::clearest(graph, rule, |cycle| facts.links(cycle).len());
+            let has_gaps = txns.has_gaps();
+            let has_phantom = |cycle: &_| has_gaps && facts.phantom(&facts.links(cycle)).is_some();
+            let cycles = cycles::clearest(graph, rule, |cycle| facts.links(cycle).len(), has_phantom);
             let narrator = Narrator { facts, class: rule.class };
             anomalies.extend(cycles.iter().map(|(cycle, count)| narrator.cycle(cycle, *count)));
         }
@@ -82,15 +85,15 @@ fn shown(evidence: &Evidence, rule: Rule, effort: &mut Effort) -> Vec<Anomaly> {
 }
 
 /// The most general name for what `rule` forbids.
-fn name(rule: Rule) -> String {
+fn name(txns: &Transactions, rule: Rule) -> String {
     let shape = match rule.class {
-        Class::Uncommitted => "G0",
-        Class::Committed => "G1c",
+        Class::Uncommitted => Shape::G0,
+        Class::Committed => Shape::G1c,
         Class::Monotonic | Class::Atomic | Class::Causal => return sightings::names(rule.class).0.to_owned(),
-        Class::Snapshot => "G-single",
-        Class::Serial => "G2-item",
+        Class::Snapshot => Shape::GSingle,
+        Class::Serial => Shape::G2Item,
     };
-    format!("{shape}{}", rule.order.suffix())
+    shape.name(rule.order, txns.has_gaps())
 }
 
 /// For a failure that is certain, but whose argument is too long to find or to tell.
@@ -112,5 +115,5 @@ fn unexplained(txns: &Transactions, suspects: &[Txn], rule: Rule) -> Anomaly {
         }
     };
     let picture = Picture::Timeline { culprit, legal: Vec::new() };
-    Anomaly { steps: vec![step], ..Anomaly::new(txns.history, &name(rule), summary, ops, picture) }
+    Anomaly { steps: vec![step], ..Anomaly::new(txns.history, &name(txns, rule), summary, ops, picture) }
 }

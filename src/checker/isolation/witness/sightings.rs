@@ -46,7 +46,7 @@ pub(super) fn unorderable(evidence: &Evidence, sightings: &[Sighting], rule: Rul
     let successors = &Groups::new(txns.versions(), sightings.iter().map(|it| (it.write, successor(it))));
     let facts = Facts { txns, versions, successors };
     let graph = dependencies::graph(txns, versions, successors);
-    let cycles = clearest(&graph, rule, |cycle| cycle.hops.len());
+    let cycles = clearest(&graph, rule, |cycle| cycle.hops.len(), |_| false);
     let (cycle, count) = cycles.iter().min_by_key(|(cycle, _)| cycle.hops.len())?;
     let sightings = facts.links(cycle).into_iter().filter_map(|link| match link.reason {
         Reason::Replaced { write, next: Successor { proof: Proof::Visible(read), .. } } => {
