@@ -192,6 +192,9 @@ impl Nemesis for Partition {
         let links =
             on_each(nodes, |node| cuts.try_links(fault, node, &ports)).await?.iter().sum::<usize>() / 2;
         on_each(nodes, |node| persist(|| cuts.see_drops(fault, node))).await?;
+        // A leak in FORWARD alone lets no connection through, since INPUT drops the answer to ours.
+        // The server in a container gets its answers, though. Only the counters show that.
+        firewall::check_rules(fault, nodes).await?;
         let others = if can_prove_whole_links(fault, &ports) { ", and all others work" } else { "" };
         Ok(format!("{links} links are cut{others}"))
     }

@@ -58,6 +58,8 @@ struct Struck<'a> {
     ends: Duration,
     /// When it has lasted its length, however long it took to inject.
     has_lasted: Instant,
+    /// Whether it was proved. If not, there is nothing to prove again before it is healed.
+    took_hold: bool,
     /// Its undoing has failed, perhaps because of another fault. It is tried again after the others.
     lingers: bool,
 }
@@ -273,7 +275,14 @@ impl<'a> Faults<'a> {
         recorder.note(Note::Inject { id, fault: nemesis.name.clone(), nodes, detail });
 
         let (position, ends) = (self.struck.len(), step.at.unwrap_or(self.zero.elapsed()) + step.length);
-        self.struck.push(Struck { fault, nemesis, ends, has_lasted: Instant::now(), lingers: false });
+        self.struck.push(Struck {
+            fault,
+            nemesis,
+            ends,
+            has_lasted: Instant::now(),
+            took_hold: false,
+            lingers: false,
+        });
         self.struck.iter_mut().for_each(|struck| struck.fault.overlaps |= position > 0);
         let invoked = within(self.trial, nemesis.it.invoke(&self.struck[position].fault)).await;
         self.struck[position].has_lasted = Instant::now() + step.length;
@@ -282,6 +291,7 @@ impl<'a> Faults<'a> {
             Err(error) => Err(error),
         };
         let held = proof.is_ok();
+        self.struck[position].took_hold = held;
         recorder.note(Note::Verify { id, held, detail: proof.unwrap_or_else(|error| format!("{error:#}")) });
     }
 
@@ -292,9 +302,9 @@ impl<'a> Faults<'a> {
         let Some(position) = positions.min_by_key(|&position| self.struck[position].ends) else {
             return Ok(());
         };
-        let Struck { ref fault, nemesis, ends, has_lasted, .. } = self.struck[position];
+        let Struck { ref fault, nemesis, ends, has_lasted, took_hold, .. } = self.struck[position];
         stop.run_until_cancelled(sleep_until(has_lasted)).await;
-        if let Err(error) = within(self.trial, nemesis.it.verify_again(fault)).await {
+        if took_hold && let Err(error) = within(self.trial, nemesis.it.verify_again(fault)).await {
             let detail = format!("it did not last: {error:#}");
             recorder.note(Note::Verify { id: fault.id, held: false, detail });
         }

@@ -49,10 +49,18 @@ fn servers_behind_dnat_are_cut_off_and_the_proof_tries_their_ports() {
     assert_eq!(project.on("n1", "iptables -S | grep -v ^-P"), "-A FORWARD -j ACCEPT\n");
 
     // Now the peers' port alone escapes the rules, and only the nodes know of that port.
-    let leak = r#"sed "s/^COMMIT/-I FORWARD -p tcp -m multiport --ports 2380,7380 -j ACCEPT\nCOMMIT/""#;
-    for node in ["n1", "n2"] {
+    let first_proof_with_a_leak_in = |chains: &[&str]| {
+        let accept = |chain| format!(r"-I {chain} -p tcp -m multiport --ports 2380,7380 -j ACCEPT\n");
+        let leak = format!(r#"sed "s/^COMMIT/{}COMMIT/""#, chains.iter().map(accept).collect::<String>());
         let stand_in = format!("printf '%s\\n' '#!/bin/sh' '{leak} | /usr/sbin/iptables-restore \"$@\"'");
-        project.on(node, &format!("cd /opt/chaos/bin; {stand_in} >iptables-restore; chmod +x *"));
-    }
-    project.chaos(&["run", "tests.yaml"]).exits(2).says("n1 still reaches n2 at 10.77.0.12, port 7380");
+        for node in ["n1", "n2"] {
+            project.on(node, &format!("cd /opt/chaos/bin; {stand_in} >iptables-restore; chmod +x *"));
+        }
+        project.chaos(&["run", "tests.yaml"]).exits(2);
+        project.notes("it", "verify")[0]["detail"].as_str().unwrap().to_owned()
+    };
+    let proof = first_proof_with_a_leak_in(&["FORWARD"]);
+    assert!(proof.contains("2380,7380 -j ACCEPT` has let packets past"), "{proof}");
+    let proof = first_proof_with_a_leak_in(&["INPUT", "FORWARD"]);
+    assert!(proof.contains("still reaches") && proof.contains("port 7380"), "{proof}");
 }
