@@ -97,6 +97,11 @@ impl ServerExit {
         const KILL: u8 = 9;
         self.0.map_or(Some(KILL), |status| status.checked_sub(128).filter(|signal| (1..32).contains(signal)))
     }
+
+    /// Whether it ended itself with SIGABRT, or with SIGILL, by which Rust and C compilers abort too.
+    pub fn is_abort(self) -> bool {
+        matches!(self.signal(), Some(4 | 6))
+    }
 }
 
 impl fmt::Display for ServerExit {
@@ -105,6 +110,7 @@ impl fmt::Display for ServerExit {
         write!(f, "exited with status {status}")?;
         match self.signal() {
             None => Ok(()),
+            Some(4) => f.write_str(" (SIGILL)"),
             Some(6) => f.write_str(" (SIGABRT)"),
             Some(7) => f.write_str(" (SIGBUS)"),
             Some(9) => f.write_str(" (SIGKILL)"),

@@ -24,18 +24,22 @@ fn before_it_listens_each_signal_or_panic_is_one_crash_and_orderly_exits_are_one
           2) kill -s SEGV $$ ;;
           3) echo "db: log.c:31: replay: Assertion \`entry' failed."; sleep 1; kill -s ABRT $$ ;;
           4) echo '[FATAL] [lib.rs:465] ["out of range"] [backtrace="0: main"]'; exit 1 ;;
-          5 | 6 | 7) echo 'FATAL: the peers are away'; echo bye; exit 1 ;;
+          5) echo 'ERROR: n2 failed to respond'; kill -s SEGV $$ ;;
+          6) echo 'replaying the log'; kill -s ABRT $$ ;;
+          7) echo 'ERROR: n2 failed to respond'; echo 'aborting.'; kill -s ILL $$ ;;
+          8 | 9) echo 'FATAL: the peers are away'; echo bye; exit 1 ;;
         esac
         exec $etcd "$@""#;
     wrap_etcd(&project, lives);
     let ran = project.chaos(&["run", "tests.yaml"]).exits(1);
 
     let crashes = crashes(&project);
-    assert_eq!(crashes.len(), 3, "{crashes:#?}");
-    for (crash, wanted) in crashes.iter().zip(["SIGSEGV", "Assertion `entry' failed", "out of range"]) {
+    let wanted = ["SIGSEGV", "Assertion `entry' failed", "out of range", "SIGSEGV", "SIGABRT"];
+    assert_eq!(crashes.len(), wanted.len(), "{crashes:#?}");
+    for (crash, wanted) in crashes.iter().zip(wanted) {
         assert!(crash.contains(wanted), "{crashes:#?}");
     }
-    let progress = "exited while starting, and is started again: FATAL: the peers are away";
+    let progress = "exited while starting, and is started again";
     assert_eq!(ran.output.matches(progress).count(), 1, "{}", ran.output);
     let note = "etcd on n1 exited while starting 3 times, and was started again: FATAL: the peers are away";
     assert_eq!(notes_with(&project, "while starting"), [note]);

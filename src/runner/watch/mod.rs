@@ -73,6 +73,13 @@ impl Incident {
         }
     }
 
+    /// Whether it aborted with no panic of its own, and with its peers' absence as its last error.
+    /// That is how some servers give up, and how others fail in the middle of an exit.
+    fn has_aborted_for_lack_of_peers(&self) -> bool {
+        let has_aborted = self.death.as_ref().is_some_and(|death| death.exit.is_abort());
+        has_aborted && self.words.panic().is_none() && self.words.blame_the_peers()
+    }
+
     /// What follows the server's name in a sentence.
     fn detail(&self) -> String {
         match (self.death.as_ref().map(|death| death.exit), self.words.panic()) {
@@ -194,7 +201,7 @@ impl<'a> Watch<'a> {
     fn excuse(&self, incident: &Incident, peers: &[&(ServerId, ServerState)]) -> Option<String> {
         let (node, manner, now) = (&incident.server.0, incident.manner(), self.recorder.elapsed());
         let is_starting = now.is_zero() || incident.death.as_ref().is_some_and(|death| death.while_starting);
-        if manner == Manner::Orderly && is_starting {
+        if is_starting && (manner == Manner::Orderly || incident.has_aborted_for_lack_of_peers()) {
             return Some("exited while starting".to_owned());
         }
         let has_neighbours = peers.iter().any(|((other, _), _)| other == node);
