@@ -97,11 +97,6 @@ impl ServerExit {
         const KILL: u8 = 9;
         self.0.map_or(Some(KILL), |status| status.checked_sub(128).filter(|signal| (1..32).contains(signal)))
     }
-
-    /// Whether it ended itself with SIGABRT, or with SIGILL, by which Rust and C compilers abort too.
-    pub fn is_abort(self) -> bool {
-        matches!(self.signal(), Some(4 | 6))
-    }
 }
 
 impl fmt::Display for ServerExit {

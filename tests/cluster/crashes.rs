@@ -27,7 +27,8 @@ fn before_it_listens_each_signal_or_panic_is_one_crash_and_orderly_exits_are_one
           5) echo 'ERROR: n2 failed to respond'; kill -s SEGV $$ ;;
           6) echo 'replaying the log'; kill -s ABRT $$ ;;
           7) echo 'ERROR: n2 failed to respond'; echo 'aborting.'; kill -s ILL $$ ;;
-          8 | 9) echo 'FATAL: the peers are away'; echo bye; exit 1 ;;
+          8) echo 'State transfer cannot be completed, need to abort.'; kill -s ABRT $$ ;;
+          9) echo 'FATAL: the peers are away'; echo bye; exit 1 ;;
         esac
         exec $etcd "$@""#;
     wrap_etcd(&project, lives);

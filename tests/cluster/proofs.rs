@@ -1,7 +1,7 @@
 //! A fault's proof covers the traffic that the database uses, and the fault's whole length.
 
-use crate::faults::{lab, proofs, script};
-use crate::harness::{Project, eventually};
+use crate::faults::{assert_nothing_left, lab, proofs, script, wrap_etcd};
+use crate::harness::{Project, eventually, is_root};
 
 /// Runs etcd in a namespace inside the node, and publishes its ports as Docker does.
 fn start_in_container(project: &Project, number: usize) {
@@ -63,4 +63,62 @@ fn servers_behind_dnat_are_cut_off_and_the_proof_tries_their_ports() {
     assert!(proof.contains("2380,7380 -j ACCEPT` has let packets past"), "{proof}");
     let proof = first_proof_with_a_leak_in(&["INPUT", "FORWARD"]);
     assert!(proof.contains("still reaches") && proof.contains("port 7380"), "{proof}");
+}
+
+#[test]
+fn a_fault_that_is_undone_midway_makes_a_pass_unknown() {
+    // Each row: a fault, what undoes it behind chaos's back and where, and what its second proof says.
+    let mut rows = vec![
+        (
+            "{partition: {targets: [n1]}}",
+            "n1",
+            "iptables -I INPUT -j ACCEPT",
+            "n1: `-A INPUT -j ACCEPT` has let",
+        ),
+        ("{packet-loss: {targets: [n2]}}", "n2", "iptables -D CHAOS 3", "n2: its rules are gone"),
+        ("{bandwidth: {targets: [n2]}}", "n2", "tc qdisc del dev eth0 root", "n2: its queueing discipline"),
+        ("{pause: {targets: [n3]}}", "n3", "kill -s CONT $(pidof etcd)", "n3: etcd is running"),
+        (
+            "{kill: {targets: [n2]}}",
+            "n2",
+            "(start_daemon etcd \"bash /tmp/etcd-command\")",
+            "etcd on n2 is running",
+        ),
+    ];
+    if is_root() {
+        rows.push((
+            "{disk-full: {targets: [n2]}}",
+            "n2",
+            "rm /opt/chaos/data/.filler",
+            "n2: the file that filled",
+        ));
+        rows.push((
+            "{slow-disk: {targets: [n1], delay: 1h}}",
+            "n1",
+            "kill_daemons .stall",
+            "n1: a write did not",
+        ));
+    }
+    // The last two rebuild the rules and the queues, which must hide nothing and spoil nothing of their own.
+    let later = [
+        "{shell: {targets: all, inject: '. /tmp/tamper', verify: 'true', undo: 'true'}}",
+        "{packet-loss: {targets: [n1]}}",
+        "{bandwidth: {targets: [n2]}}",
+    ];
+    let faults = rows.iter().map(|row| ("2500ms", row.0)).chain(later.map(|fault| ("100ms", fault)));
+    let project = lab(3, &script("{etcd: {from: bin}}", "6s", faults));
+    // So that n2 can start the real etcd again, as a service manager would.
+    wrap_etcd(&project, "printf '%q ' $etcd \"$@\" >/tmp/etcd-command; exec $etcd \"$@\"");
+    for (_, node, tamper, _) in rows.iter().rev() {
+        project.on(node, &format!("echo '{tamper}' >>/tmp/tamper"));
+    }
+    project.chaos(&["run", "tests.yaml"]).exits(2);
+    let mut doubts = project.notes("it", "verify");
+    doubts.retain(|proof| proof["held"] == false);
+    assert_eq!(doubts.len(), rows.len(), "{doubts:#?}");
+    for (doubt, (.., wanted)) in doubts.iter().zip(rows) {
+        let detail = doubt["detail"].as_str().unwrap();
+        assert!(detail.starts_with("it did not last") && detail.contains(wanted), "{wanted}: {doubts:#?}");
+    }
+    assert_nothing_left(&project, &["n1", "n2", "n3"]);
 }

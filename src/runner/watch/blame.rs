@@ -12,8 +12,8 @@ const AFTERMATH: Duration = Duration::from_secs(5);
 pub enum Manner {
     /// It chose to exit, with any status.
     Orderly,
-    /// It panicked, failed an assertion or aborted.
-    Panic { for_lack_of_space: bool },
+    /// It panicked, failed an assertion or aborted. It `may_lack_space` if it says so, or gives no reason.
+    Panic { may_lack_space: bool },
     /// Somebody ended it with a signal.
     Killed,
     /// It got SIGBUS, which is how a write to a mapped file learns that the file is cut short or has no room.
@@ -24,11 +24,13 @@ pub enum Manner {
 
 impl Manner {
     /// By the numbers that the signals have on Linux.
-    pub fn of_signal(signal: u8, for_lack_of_space: bool) -> Self {
+    pub fn of_signal(signal: u8, may_lack_space: bool) -> Self {
+        const ILL: u8 = 4;
         const ABRT: u8 = 6;
         const BUS: u8 = 7;
         match signal {
-            ABRT => Self::Panic { for_lack_of_space },
+            // Compilers abort with an illegal instruction.
+            ABRT | ILL => Self::Panic { may_lack_space },
             BUS => Self::BusError,
             // HUP, INT, QUIT, KILL and TERM
             1 | 2 | 3 | 9 | 15 => Self::Killed,
@@ -66,7 +68,7 @@ pub fn explaining_fault<'a>(victim: Victim, notes: &'a [(Duration, Note)], now: 
                 Effect::TakesDown => !is_target || nodes.len() > 1 || victim.has_neighbours,
                 Effect::Hinders | Effect::Unknown => true,
             },
-            Manner::Panic { for_lack_of_space } => for_lack_of_space && is_target && fault == "disk-full",
+            Manner::Panic { may_lack_space } => may_lack_space && is_target && fault == "disk-full",
             Manner::BusError => is_target && fault == "disk-full",
             Manner::Killed => is_target && effect(fault) == Effect::Unknown,
             Manner::Faulted => false,
@@ -126,7 +128,7 @@ mod tests {
 
     #[test]
     fn only_a_full_or_damaged_disk_explains_a_panic() {
-        let [no_space, other] = [true, false].map(|for_lack_of_space| Panic { for_lack_of_space });
+        let [no_space, other] = [true, false].map(|may_lack_space| Panic { may_lack_space });
         assert!(explains("disk-full", "n1", no_space, 15) && explains("corrupt-file", "n1", other, 500));
         assert!(!explains("disk-full", "n1", other, 15) && !explains("disk-full", "n2", no_space, 15));
         assert!(!explains("corrupt-file", "n2", other, 15) && !explains("partition", "n1", other, 15));

@@ -43,6 +43,8 @@ pattern!(
         "|not bootstrapped|failed to respond|waiting for",
     )
 );
+// Galera aborts by design when the node that is bringing it up to date goes away.
+pattern!(LOST_DONOR = "State transfer (cannot be completed|request failed)|Will never receive state");
 
 /// A part of a log that ends with a panic, or else with the last that the server wrote.
 pub struct LastWords(String);
@@ -67,12 +69,19 @@ impl LastWords {
         SIGNAL.captures(self.panic()?)?[1].parse().ok()
     }
 
+    /// So many of the last lines, the newest first, without the frames of a stack trace. Go and Java
+    /// indent those with a tab, or write a function's name alone.
+    fn last_messages(&self, count: usize) -> impl Iterator<Item = &str> {
+        let is_message = |line: &&str| !line.starts_with('\t') && line.trim().contains([' ', '"']);
+        self.0.lines().rev().filter(is_message).take(count)
+    }
+
     /// The one line that best says why it ended.
     pub fn cause(&self) -> &str {
-        let last_lines = || self.0.lines().rev().filter(|line| !line.trim().is_empty());
-        let last = |pattern: &Regex, within| last_lines().take(within).find(|line| pattern.is_match(line));
+        let last = |pattern: &Regex, within| self.last_messages(within).find(|line| pattern.is_match(line));
+        let last_line = self.0.lines().rev().find(|line| !line.trim().is_empty());
         let line = self.panic().or(last(&BAD_FLAG, usize::MAX)).or(last(&FATAL, 40)).or(last(&ERROR, 10));
-        clip(line.or(last_lines().next()).unwrap_or("it wrote nothing to its log"))
+        clip(line.or(last_line).unwrap_or("it wrote nothing to its log"))
     }
 
     /// The last five lines, after the cause if that is not among them.
@@ -91,6 +100,14 @@ impl LastWords {
 
     pub fn blame_the_peers(&self) -> bool {
         NO_PEERS.is_match(self.cause())
+    }
+
+    pub fn end_in_a_search_for_peers(&self) -> bool {
+        self.blame_the_peers() || self.last_messages(3).any(|line| line.contains("connecting to"))
+    }
+
+    pub fn blame_a_lost_donor(&self) -> bool {
+        self.last_messages(40).any(|line| LOST_DONOR.is_match(line))
     }
 }
 
@@ -140,5 +157,8 @@ mod tests {
         let alone = LastWords::new("starting\nFATAL: n1: connection refused\nLOG: shut down\n");
         assert_eq!(alone.cause(), "FATAL: n1: connection refused");
         assert!(alone.blame_the_peers());
+
+        let stack = "session.(*session).execute\n\t/src/my tidb/errors.go:812\n".repeat(30);
+        assert_eq!(LastWords::new(&format!("[fatal] no leader\n{stack}")).cause(), "[fatal] no leader");
     }
 }

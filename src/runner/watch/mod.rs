@@ -65,19 +65,25 @@ struct Incident {
 
 impl Incident {
     fn manner(&self) -> Manner {
-        let for_lack_of_space = self.words.blame_a_full_disk();
+        let may_lack_space = self.words.blame_a_full_disk();
         match self.death.as_ref().and_then(|death| death.exit.signal()).or(self.words.signal()) {
-            Some(signal) => Manner::of_signal(signal, for_lack_of_space),
-            None if self.words.panic().is_some() => Manner::Panic { for_lack_of_space },
+            Some(signal) => match Manner::of_signal(signal, may_lack_space) {
+                Manner::Panic { .. } if self.words.panic().is_none() => self.manner_of_bare_abort(),
+                manner => manner,
+            },
+            None if self.words.panic().is_some() => Manner::Panic { may_lack_space },
             None => Manner::Orderly,
         }
     }
 
-    /// Whether it aborted with no panic of its own, and with its peers' absence as its last error.
-    /// That is how some servers give up, and how others fail in the middle of an exit.
-    fn has_aborted_for_lack_of_peers(&self) -> bool {
-        let has_aborted = self.death.as_ref().is_some_and(|death| death.exit.is_abort());
-        has_aborted && self.words.panic().is_none() && self.words.blame_the_peers()
+    /// An abort with no panic or assertion in the log is how some servers give up, and how others fail
+    /// in the middle of an exit. Their last error may then never have reached the log.
+    fn manner_of_bare_abort(&self) -> Manner {
+        let is_starting = self.death.as_ref().is_some_and(|death| death.while_starting);
+        if self.words.blame_a_lost_donor() || is_starting && self.words.end_in_a_search_for_peers() {
+            return Manner::Orderly;
+        }
+        Manner::Panic { may_lack_space: true }
     }
 
     /// What follows the server's name in a sentence.
@@ -201,7 +207,7 @@ impl<'a> Watch<'a> {
     fn excuse(&self, incident: &Incident, peers: &[&(ServerId, ServerState)]) -> Option<String> {
         let (node, manner, now) = (&incident.server.0, incident.manner(), self.recorder.elapsed());
         let is_starting = now.is_zero() || incident.death.as_ref().is_some_and(|death| death.while_starting);
-        if is_starting && (manner == Manner::Orderly || incident.has_aborted_for_lack_of_peers()) {
+        if manner == Manner::Orderly && is_starting {
             return Some("exited while starting".to_owned());
         }
         let has_neighbours = peers.iter().any(|((other, _), _)| other == node);
