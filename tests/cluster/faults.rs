@@ -257,7 +257,7 @@ fn a_fault_that_silently_does_nothing_makes_a_pass_unknown() {
     let project = lab(2, &script("{etcd: {from: bin}}", "2s", faults.map(|fault| ("100ms", fault))));
     wrap_etcd(&project, "setsid -f $etcd \"$@\"; sleep 1h");
     for node in ["n1", "n2"] {
-        project.on(node, "mkdir -p /opt/chaos/bin; cd /opt/chaos/bin; for tool in iptables-restore tc; do printf '#!/bin/sh\\n' >$tool; chmod +x $tool; done");
+        project.on(node, "mkdir -p /run/lab/bin; cd /run/lab/bin; for tool in iptables-restore tc; do printf '#!/bin/sh\\n' >$tool; chmod +x $tool; done");
     }
     let ran = project.chaos(&["run", "tests.yaml"]).exits(2);
     ran.says("n1 still reaches n2").says("passes the queue by").says("etcd on n2 is running");

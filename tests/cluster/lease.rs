@@ -98,7 +98,7 @@ fn an_undo_that_fails_is_tried_until_it_works() {
     let busy = "#!/bin/sh\n[ ! -e /tmp/busy ] || { echo >>/tmp/tries; exit 4; }\nexec /usr/sbin/iptables-restore \"$@\"";
     project.on(
         "n1",
-        &format!("mkdir -p /opt/chaos/bin; cd /opt/chaos/bin; echo '{busy}' >iptables-restore; chmod +x *"),
+        &format!("mkdir -p /run/lab/bin; cd /run/lab/bin; echo '{busy}' >iptables-restore; chmod +x iptables-restore"),
     );
     let keeps_trying = |times: usize| {
         project.on("n1", ": >/tmp/tries");

@@ -54,7 +54,7 @@ fn servers_behind_dnat_are_cut_off_and_the_proof_tries_their_ports() {
         let leak = format!(r#"sed "s/^COMMIT/{}COMMIT/""#, chains.iter().map(accept).collect::<String>());
         let stand_in = format!("printf '%s\\n' '#!/bin/sh' '{leak} | /usr/sbin/iptables-restore \"$@\"'");
         for node in ["n1", "n2"] {
-            project.on(node, &format!("cd /opt/chaos/bin; {stand_in} >iptables-restore; chmod +x *"));
+            project.on(node, &format!("mkdir -p /run/lab/bin; cd /run/lab/bin; {stand_in} >iptables-restore; chmod +x iptables-restore"));
         }
         project.chaos(&["run", "tests.yaml"]).exits(2);
         project.notes("it", "verify")[0]["detail"].as_str().unwrap().to_owned()
