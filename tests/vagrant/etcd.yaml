@@ -23,7 +23,7 @@ tests:
         nemesis: { packet-delay: { targets: one, delay: 20ms, reorder: 25%, duplicate: 5%, corrupt: 5% } }
       - { at: 48s, for: 4s, nemesis: { packet-delay: { targets: one, delay: 2s, jitter: 50ms } } }
       - { at: 54s, for: 4s, nemesis: { bandwidth: { targets: one } } }
-      - { at: 60s, for: 4s, nemesis: { partition: { shape: ring } } }
+      - { at: 60s, for: 4s, nemesis: { partition: { shape: bridge } } }
 
   # The check kills chaos while the last five are in force. The first two must not take them along.
   - name: abandoned
@@ -35,4 +35,4 @@ tests:
       - { at: 4s, for: 50m, nemesis: { clock: { targets: [n2], by: 1h, mode: strobe, period: 1s } } }
       - { at: 5s, for: 50m, nemesis: { packet-delay: { targets: [n3], delay: 400ms } } }
       - { at: 6s, for: 50m, nemesis: { bandwidth: { targets: [n3] } } }
-      - { at: 7s, for: 50m, nemesis: { partition: { targets: [n4] } } }
+      - { at: 7s, for: 50m, nemesis: { partition: { targets: [n2] } } }
