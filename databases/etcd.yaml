@@ -132,6 +132,7 @@ faults:
   step-down:
     about: Has the leader hand over to another member.
     targets: leader
+    least-nodes: 2
     inject: |
       . {{ conf }}/etcd.sh
       # A member that is down cannot take over.

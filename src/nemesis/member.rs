@@ -12,8 +12,10 @@ use super::offer::Checkpoints;
 use super::{Fault, Needs, Nemesis, Offer, Targets, persist};
 use crate::os::{Cluster, DATA, Node};
 
-/// How long a step waits while other faults may be what keeps it from working.
-const PATIENCE_AMONG_FAULTS: Duration = Duration::from_secs(30);
+/// How long a node has to leave while other faults may be in its way. Its data may have to be copied first.
+const LEAVING_AMONG_FAULTS: Duration = Duration::from_secs(90);
+/// The same, to join.
+const JOINING_AMONG_FAULTS: Duration = Duration::from_secs(30);
 
 /// How a node leaves a database's cluster and joins it again, for the `member` fault.
 #[async_trait]
@@ -71,7 +73,7 @@ impl Member {
             anyhow::Ok(())
         };
         let what = format!("{} to leave", node.name());
-        in_time(fault, cluster.wait_for(&what, leave).map(Ok)).await?;
+        in_time(fault, LEAVING_AMONG_FAULTS, cluster.wait_for(&what, leave).map(Ok)).await?;
         // The files that start with a dot are those of other faults.
         node.run(&format!("lock; find {DATA} -mindepth 1 -maxdepth 1 ! -name '.*' -exec rm -rf {{}} +"))
             .await?;
@@ -85,12 +87,16 @@ fn membership(fault: &Fault) -> Result<&dyn Membership> {
 }
 
 /// Alone, a step has the test's `ready-timeout`.
-async fn in_time(fault: &Fault, step: impl Future<Output = Result<()>>) -> Result<()> {
+async fn in_time(
+    fault: &Fault,
+    among_faults: Duration,
+    step: impl Future<Output = Result<()>>,
+) -> Result<()> {
     if !fault.overlaps {
         return step.await;
     }
     let late = || format!("among other faults, it gave up {}", fault.cluster.awaited());
-    tokio::time::timeout(PATIENCE_AMONG_FAULTS, step).await.ok().with_context(late)?
+    tokio::time::timeout(among_faults, step).await.ok().with_context(late)?
 }
 
 #[async_trait]
@@ -149,7 +155,8 @@ impl Nemesis for Member {
             self.take_out(fault).await?;
         }
         self.stage.set(fault, Stage::Unsure);
-        in_time(fault, membership(fault)?.add(&fault.cluster, &fault.targets[0])).await?;
+        in_time(fault, JOINING_AMONG_FAULTS, membership(fault)?.add(&fault.cluster, &fault.targets[0]))
+            .await?;
         self.stage.clear(fault);
         fault.targets[0].run(&format!("rmdir {CLAIM}")).await.map(drop)
     }

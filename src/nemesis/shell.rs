@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Fault, Needs, Nemesis, Offer, Targets, names, persist};
-use crate::options::Text;
+use crate::options::{Count, Text};
 use crate::os::{Node, on_each, sh};
 use crate::template::{Scope, Template, Variables};
 
@@ -16,7 +16,7 @@ const DEADLINE: Duration = Duration::from_secs(60);
 
 /// A fault of your own. Its commands are templates, and run on each target.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Shell {
     /// What it does, in a few words, for the report, or for `chaos list` if a description names it.
     about: Option<Text>,
@@ -24,6 +24,8 @@ pub struct Shell {
     targets: Option<Targets>,
     /// The server whose leader `targets: leader` means, and whose nodes may be struck.
     process: Option<String>,
+    /// A test on fewer nodes is refused. Default: 1.
+    least_nodes: Option<Count<1, 1000>>,
     /// Brings the fault about.
     inject: Template,
     /// Succeeds only if the fault has taken hold. What it prints is kept as the proof.
@@ -55,7 +57,8 @@ impl Nemesis for Shell {
     }
 
     fn needs(&self) -> Needs {
-        Needs { servers: self.process.is_some(), ..Needs::default() }
+        let nodes = self.least_nodes.map_or(1, |count| count.0);
+        Needs { nodes, servers: self.process.is_some(), ..Needs::default() }
     }
 
     fn describe(&self, fault: &Fault) -> String {

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use async_trait::async_trait;
+use futures::future::join_all;
+use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::offer::Checkpoints;
 use super::{Fault, Needs, Nemesis, Offer, Targets, names, persist};
@@ -140,19 +143,34 @@ impl Nemesis for Upgrade {
                 "the new servers on {} have not started",
                 node.name()
             );
-            let version = fault.deployment.version_on(node).await?;
-            // What a user calls programs of their own says nothing of what they report.
-            if let Some(Text(wanted)) = self.to.version.as_ref().filter(|_| self.to.from.0.is_empty()) {
-                let is_right = version.is_empty() || version.contains(wanted.trim_start_matches('v'));
-                ensure!(is_right, "{} runs {version}, not {wanted}", node.name());
-            }
-            Ok(version)
+            fault.deployment.version_on(node).await
         };
-        let versions =
-            persist(|| on_each(&fault.targets, version)).await.context("the upgrade did not hold")?;
-        let versions: indexmap::IndexSet<_> = versions.into_iter().filter(|it| !it.is_empty()).collect();
-        let restarted = format!("nodes restarted on the new programs: {}", fault.targets.len());
-        Ok(versions.iter().fold(restarted, |proof, version| format!("{proof}; they run {version}")))
+        let versions: Vec<String> = if fault.overlaps {
+            // A server that another fault keeps down will start on the new programs.
+            let ask = |node| timeout(PATIENCE_AMONG_FAULTS, version(node));
+            join_all(fault.targets.iter().map(ask))
+                .await
+                .into_iter()
+                .filter_map(|answer| answer.ok()?.ok())
+                .collect()
+        } else {
+            persist(|| on_each(&fault.targets, version)).await?
+        };
+        ensure!(!versions.is_empty(), "none of the restarted servers answers");
+        let mut proof =
+            format!("nodes restarted on the new programs: {} of {}", versions.len(), fault.targets.len());
+        // What a user calls programs of their own says nothing of what they report.
+        let wanted = self.to.version.as_ref().filter(|_| self.to.from.0.is_empty());
+        for version in versions.iter().filter(|it| !it.is_empty()).collect::<IndexSet<_>>() {
+            if let Some(Text(wanted)) = wanted {
+                ensure!(
+                    version.contains(wanted.trim_start_matches('v')),
+                    "a node runs {version}, not {wanted}"
+                );
+            }
+            proof += &format!("; they run {version}");
+        }
+        Ok(proof)
     }
 
     async fn recover(&self, fault: &Fault) -> Result<()> {

@@ -95,6 +95,7 @@ fn a_mistake_is_placed_in_the_file_that_has_it() {
         ("{db: mine, nemesis: compact}", "mine has no such fault"),
         ("{db: mine, nemesis: member}", "mine cannot remove and add a node"),
         ("{db: mine, nemesis: {upgrade: {to: v2.0}}}", "mine has no releases"),
+        ("{db: etcd, nodes: {lab: 1}, nemesis: step-down}", "at least 2 nodes"),
         ("{db: etcd, nemesis: mark}", "etcd has no such fault"),
         ("{db: postgres, nemesis: member}", "postgres cannot remove and add a node"),
         ("{db: etcd, nemesis: {member: {targets: majority}}}", "one node at a time"),

@@ -22,7 +22,7 @@ use crate::template::{Condition, Template};
 
 /// Your own database, described here. Commands and files are Jinja templates.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a map with `processes` and `client`")]
 pub struct Description {
     /// What `chaos list` says of it.
     pub(super) about: Option<Text>,

@@ -163,6 +163,8 @@ impl Server {
             }),
             Self::Tidb => json!({
                 "split-table": true,
+                // As in later releases. With the latches of 2.1, commits that contend for a key can hang for good.
+                "txn-local-latches.enabled": false,
                 // A CREATE TABLE waits two leases for a server that has missed it.
                 "lease": "5s",
                 // Or 8.5 puts these two into /tmp, whatever TMPDIR says.

@@ -39,7 +39,7 @@ fn the_manuals_description_runs_from_a_file_of_its_own() {
     project.write("redis/redis.yaml", &yaml[1]);
     project.write("redis/client.py", &blocks("docs/custom.md", "python")[0]);
     run_with_python(&project, "tests.yaml").exits(0);
-    assert_eq!(project.result("counter-always")["verdict"], "valid");
+    assert_eq!(project.result("mine-always")["verdict"], "valid");
 }
 
 #[test]
