@@ -30,6 +30,36 @@ fn unused(project: &Project, tests: &[&str]) -> Vec<&'static str> {
 }
 
 #[test]
+fn postgres_is_sent_every_form_that_is_sound_at_its_level() {
+    let project = Project::new(
+        "nodes: {lab: 1}
+clients: 4
+ops-per-client: 300
+time: 5m
+timeout: 1m
+tests:
+  - {name: lists, workload: list-append, db: postgres}
+  - {name: bank, workload: bank, db: postgres}
+  - {name: committed, workload: list-append, db: {postgres: {isolation: read-committed}}}
+  - {name: chosen, workload: list-append, db: {postgres: {forms: [range, prepared]}}}
+  - {name: plain, workload: list-append, db: {postgres: {forms: []}}}",
+    );
+    project.chaos(&["run", "tests.yaml"]).exits(0);
+    assert_eq!(unused(&project, &["lists", "bank"]), [""; 0]);
+    assert_eq!(unused(&project, &["committed"]), ["in-place", "delete-insert"]);
+    assert_eq!(unused(&project, &["chosen"]).len(), FORMS.len() - 2);
+    assert!(project.history("plain").iter().all(|record| record["sql"].is_null()));
+}
+
+#[test]
+fn a_form_that_would_raise_a_false_alarm_is_refused() {
+    let project = Project::new(
+        "{nodes: {lab: 1}, db: {postgres: {isolation: read-committed, forms: delete-insert}}, tests: [{workload: bank}]}",
+    );
+    project.chaos(&["run", "tests.yaml"]).exits(255).says("remove `delete-insert` from `forms`");
+}
+
+#[test]
 fn galera_is_sent_every_form_while_its_schema_changes() {
     let project = Project::new(
         "nodes: {lab: 1}
