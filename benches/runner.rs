@@ -58,8 +58,8 @@ impl Clocks {
         Self(Instant::now(), Duration::from_millis(system.process(pid).unwrap().accumulated_cpu_time()))
     }
 
-    fn rates_since(&self, start: &Self) -> Rates {
-        let rate = |time: Duration| OPERATIONS as f64 / time.as_secs_f64();
+    fn rates_since(&self, start: &Self, operations: u64) -> Rates {
+        let rate = |time: Duration| operations as f64 / time.as_secs_f64();
         Rates { wall: rate(self.0 - start.0), cpu: rate(self.1 - start.1) }
     }
 }
@@ -74,7 +74,7 @@ fn recorded(workload: &str, clients: usize, db: &Value) -> Rates {
     let mut chaos = Command::new(std::env::current_exe().unwrap());
     chaos.args(["run", "--json", "--time", "10m"]).env(AS_CHAOS, "").current_dir(&folder);
     let mut chaos = chaos.stdout(Stdio::piped()).spawn().unwrap();
-    let mut clocks = Vec::new();
+    let (mut clocks, mut operations) = (Vec::new(), 0);
     for line in BufReader::new(chaos.stdout.take().unwrap()).lines() {
         let event: Value = serde_json::from_str(&line.unwrap()).unwrap();
         if event["phase"] == "workload" || event["phase"] == "recovery" {
@@ -82,10 +82,12 @@ fn recorded(workload: &str, clients: usize, db: &Value) -> Rates {
         }
         if event["event"] == "test-finished" {
             assert_eq!(event["verdict"], "valid", "{}", event["summary"]);
+            // The clients that only read a set rest, and so make fewer than their share.
+            operations = ["ok", "fail", "info"].map(|outcome| event[outcome].as_u64().unwrap()).iter().sum();
         }
     }
     assert!(chaos.wait().unwrap().success());
-    clocks[1].rates_since(&clocks[0])
+    clocks[1].rates_since(&clocks[0], operations)
 }
 
 /// The same workload and clients in a bare loop: no recording, no time-outs.
@@ -105,7 +107,7 @@ fn unrecorded(clients: usize, db: &Value) -> Rates {
     let start = Clocks::read(std::process::id());
     let all = async { (0..clients).map(work).collect::<tokio::task::JoinSet<_>>().join_all().await };
     tokio::runtime::Runtime::new().unwrap().block_on(all);
-    Clocks::read(std::process::id()).rates_since(&start)
+    Clocks::read(std::process::id()).rates_since(&start, OPERATIONS as u64)
 }
 
 fn main() -> ExitCode {

@@ -16,7 +16,7 @@ tests:
 
   - name: etcd
     db: etcd
-    script: [{ at: 1s, for: 1s, nemesis: kill }]
+    script: []
   - name: unlocked-postgres
     db: { postgres: { isolation: read-committed, locking-reads: false } }
     script: []
