@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 
-use super::facts::Facts;
+use super::facts::NodeFacts;
 use super::{Node, Observer};
 use crate::ssh::{Endpoint, SshSession};
 
@@ -27,7 +27,7 @@ impl Cluster {
         let sessions: Vec<SshSession> = endpoints.into_iter().map(SshSession::new).collect();
         let name = |session: &SshSession| session.endpoint.given.name().to_owned();
         let surveys =
-            sessions.iter().map(async |session| Facts::gather(session).await.context(name(session)));
+            sessions.iter().map(async |session| NodeFacts::gather(session).await.context(name(session)));
         let surveys = all_or_errors(join_all(surveys).await)?;
 
         let mut nodes = Vec::new();
@@ -44,7 +44,7 @@ impl Cluster {
     /// For a test that runs no command on its nodes.
     pub(crate) fn without_login(endpoints: Vec<Endpoint>, observer: &Observer) -> Self {
         let node = |(index, endpoint)| {
-            let facts = Facts::without_login(&endpoint);
+            let facts = NodeFacts::without_login(&endpoint);
             Node::new(index, SshSession::new(endpoint), facts, observer.clone())
         };
         Self::of(endpoints.into_iter().enumerate().map(node).collect())

@@ -9,7 +9,7 @@ use super::quote;
 use crate::ssh::{Endpoint, SshSession};
 
 #[derive(Clone, Debug, Default)]
-pub struct Facts {
+pub struct NodeFacts {
     pub sudo: bool,
     /// As `uname -m` has it.
     pub machine: String,
@@ -27,7 +27,7 @@ const SURVEY: &str = r#"PATH=$PATH:/usr/sbin:/sbin
 echo "chaos $(id -u) $(uname -m) $(cat /proc/sys/kernel/random/boot_id) $SSH_CONNECTION"
 ip -o address show scope global | awk '{ sub("/.*", "", $4); print $4 }'"#;
 
-impl Facts {
+impl NodeFacts {
     /// For a node that only clients will talk to.
     pub fn without_login(endpoint: &Endpoint) -> Self {
         let address = endpoint.given.address.as_ref().unwrap_or(&endpoint.hostname).clone();

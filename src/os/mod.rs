@@ -27,8 +27,6 @@ pub use fetch::{is_url, public_url};
 pub use install::Package;
 pub use lease::Lease;
 pub(crate) use logs::Logs;
-#[allow(unused_imports)]
-pub(crate) use node::CommandFailed;
 pub use node::{Node, quote};
 pub(crate) use standing_shell::StandingShell;
 

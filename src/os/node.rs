@@ -9,7 +9,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::task::TaskTracker;
 
 use super::daemon::Supervised;
-use super::facts::Facts;
+use super::facts::NodeFacts;
 use super::{Activity, LIBRARY, LOG, Observer, ROOT, sh};
 use crate::ssh::{CommandEnd, SshSession};
 
@@ -40,7 +40,7 @@ pub struct Node(pub(super) Arc<NodeState>);
 pub(super) struct NodeState {
     pub index: usize,
     pub session: SshSession,
-    pub facts: Facts,
+    pub facts: NodeFacts,
     pub observer: Observer,
     /// Set while a lease is held. Every command first checks that the node is still ours.
     pub token: Mutex<Option<String>>,
@@ -49,7 +49,7 @@ pub(super) struct NodeState {
 }
 
 impl Node {
-    pub(super) fn new(index: usize, session: SshSession, facts: Facts, observer: Observer) -> Self {
+    pub(super) fn new(index: usize, session: SshSession, facts: NodeFacts, observer: Observer) -> Self {
         let (token, daemons, in_flight) = Default::default();
         Self(Arc::new(NodeState { index, session, facts, observer, token, daemons, in_flight }))
     }
@@ -78,7 +78,7 @@ impl Node {
         self.0.session.endpoint.given.client_address.as_deref().unwrap_or(self.address())
     }
 
-    pub(crate) fn facts(&self) -> &Facts {
+    pub(crate) fn facts(&self) -> &NodeFacts {
         &self.0.facts
     }
 
