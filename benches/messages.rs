@@ -1,7 +1,7 @@
 //! Times `chaos check` on queues, logs, watches and locks.
 //!
-//! `cargo bench --no-default-features --bench messages [OPERATIONS...]` prints the figures of
-//! docs/messages-and-locks.md, and leaves the histories in `target/tmp`.
+//! `cargo bench --no-default-features --bench messages [OPERATIONS...]` times the histories of
+//! docs/messages-and-locks.md, and leaves them in `target/tmp`.
 
 use std::collections::VecDeque;
 use std::fmt::Write;

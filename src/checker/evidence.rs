@@ -115,7 +115,9 @@ impl RunEvidence {
                 asked += 1;
                 answered += u64::from(op.outcome() == Outcome::Ok);
             }
-            if unread.contains(node) && striking().any(|fault| is_partition(&fault)) && only_reads(op) {
+            // A dequeue is all that reads a queue.
+            let reads = || only_reads(op) || op.f() == "dequeue";
+            if unread.contains(node) && striking().any(|fault| is_partition(&fault)) && reads() {
                 unread.remove(node);
             }
         }

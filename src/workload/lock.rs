@@ -36,6 +36,8 @@ pub struct LockWorkload {
     mix: Mix<Self>,
     #[serde(skip)]
     steps: HashMap<usize, NextStep>,
+    #[serde(skip)]
+    last_holder_stalls: bool,
 }
 
 /// What a client does next. One that has none draws from the mix.
@@ -56,8 +58,8 @@ struct Tenure {
 
 impl Default for LockWorkload {
     fn default() -> Self {
-        let (consistency, mix, steps) = Default::default();
-        Self { fenced: true, lease: Span::seconds(2), consistency, mix, steps }
+        let (consistency, mix, steps, last_holder_stalls) = Default::default();
+        Self { fenced: true, lease: Span::seconds(2), consistency, mix, steps, last_holder_stalls }
     }
 }
 
@@ -121,7 +123,11 @@ impl Workload for LockWorkload {
     fn observe(&mut self, client: Seat, _: &Request, ending: Ending) {
         if let Some(step @ &mut NextStep::Acquire(tenure)) = self.steps.get_mut(&client.index) {
             *step = match ending {
-                Ending::Ok(&Response::Number(Some(token))) => NextStep::Hold(token, tenure),
+                Ending::Ok(&Response::Number(Some(token))) => {
+                    // The holder after a stall must get its writes in, or the late one would meet nothing.
+                    self.last_holder_stalls = tenure.stalls && !self.last_holder_stalls;
+                    NextStep::Hold(token, Tenure { stalls: self.last_holder_stalls, ..tenure })
+                }
                 _ => NextStep::Rest,
             };
         }

@@ -64,7 +64,12 @@ pub(super) fn went_back<'h>(words: &Words, seen: Placement<'h>, from: i64, next:
 }
 
 /// `later` is a poll that has the message after all.
-pub(super) fn miss<'h>(words: &Words, miss: &Miss<'h>, later: Option<Op<'h>>) -> Testimony<'h> {
+pub(super) fn miss<'h>(
+    subject: &Subject<'h>,
+    words: &Words,
+    miss: &Miss<'h>,
+    later: Option<Op<'h>>,
+) -> Testimony<'h> {
     let Miss { missed, poll, how } = *miss;
     let (name, position) = (words.name(missed), words.position);
     let (mut steps, mut others) = (vec![words.tell(missed)], vec![missed.by]);
@@ -76,6 +81,8 @@ pub(super) fn miss<'h>(words: &Words, miss: &Miss<'h>, later: Option<Op<'h>>) ->
             format!("{} began later, and returned nothing", describe(poll))
         }
     };
+    let from = subject.argument(poll).as_i64();
+    steps.extend(from.map(|from| format!("{} asked for {position} {from} and later", describe(poll))));
     steps.push(format!("but {lacks}"));
     let summary = match later {
         None if !words.may_lag => {

@@ -156,7 +156,8 @@ impl<'s, 'h> LogFollower<'s, 'h> {
             && since <= new.position
         {
             let miss = Miss { missed: new, poll, how: Missed::Skipped(next) };
-            self.anomalies.add(self.words.skipped, || explain::miss(self.words, &miss, Some(new.by)));
+            self.anomalies
+                .add(self.words.skipped, || explain::miss(self.subject, self.words, &miss, Some(new.by)));
         }
         let Some(appends) = self.in_doubt.get_mut(&new.message) else {
             self.strays.push(Stray { message: new.message, receiver: new.by });
@@ -213,7 +214,7 @@ impl<'s, 'h> LogFollower<'s, 'h> {
             Some(_) => {
                 if let Some(miss) = self.misses.remove(&position) {
                     let name = if let Missed::Behind(_) = miss.how { "stale-poll" } else { words.skipped };
-                    self.anomalies.add(name, || explain::miss(words, &miss, Some(poll)));
+                    self.anomalies.add(name, || explain::miss(self.subject, words, &miss, Some(poll)));
                 }
             }
         }
@@ -334,8 +335,9 @@ impl<'h> Follower<'h> for LogFollower<'_, 'h> {
         self.archive.finish()?;
         let (subject, words, pass) = (self.subject, self.words, self.pass_judgement());
         if let Some(first) = self.misses.values().min_by_key(|miss| miss.poll.index()) {
-            self.anomalies
-                .add_many(words.lost, self.misses.len() as u64, || explain::miss(words, first, None));
+            self.anomalies.add_many(words.lost, self.misses.len() as u64, || {
+                explain::miss(subject, words, first, None)
+            });
         }
         let doubled = |stray: &Stray<'h>, append| explain::duplicate(subject, words, stray, append);
         words.strays.report(subject, &self.strays, &mut self.anomalies, doubled);

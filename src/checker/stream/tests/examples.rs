@@ -172,6 +172,12 @@ Message 2 was in the queue once the enqueue by process 2 (#3) was acknowledged, 
 That leaves no moment of the dequeue by process 1 (#2) at which the queue was empty."
     );
     assert_eq!(
+        story("watch", "write 7 [2,7] | write 8 [3,8] | watch 2 [[3,8]]"),
+        "The write by process 0 (#0) was acknowledged with change 7 at revision 2.
+The watch by process 2 (#4) asked for revision 2 and later.
+But the watch by process 2 (#4) passed over it, to revision 3."
+    );
+    assert_eq!(
         story("lock", "acquire null 1 | acquire null 2 | write 2 | write 1"),
         "The acquire by process 0 (#0) got the lock, with token 1.
 The acquire by process 1 (#2) got the lock, with token 2.
