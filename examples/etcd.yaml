@@ -32,6 +32,7 @@ tests:
     workload:
       lock: { fenced: false, mix: { stall: 5 } }
     time: 8s
+    tries: 3
     expect: invalid
 
   - name: fenced-lock

@@ -38,11 +38,12 @@ fn has_order<S: Clone + Default + Eq + Hash>(
 }
 
 fn is_queue(calls: &[SimulatedOp]) -> bool {
+    let enqueues = calls.iter().filter(|call| call.f == "enqueue").count();
     let dequeues = |call: &SimulatedOp| match (call.f, call.outcome, call.result.as_array()) {
         ("drain", Outcome::Ok, Some(messages)) => (messages.iter().chain([&Value::Null]))
             .map(|message| SimulatedOp { f: "dequeue", result: message.clone(), ..call.clone() })
             .collect(),
-        ("drain", ..) => vec![SimulatedOp { f: "dequeue", ..call.clone() }; calls.len()],
+        ("drain", ..) => vec![SimulatedOp { f: "dequeue", ..call.clone() }; enqueues],
         _ => vec![call.clone()],
     };
     has_order(&calls.iter().flat_map(dequeues).collect::<Vec<_>>(), |queue: &Vec<i64>, call| {
