@@ -212,7 +212,7 @@ impl<'h> Iterator for Items<'h> {
 }
 
 impl PartialEq for Value<'_> {
-    #[inline]
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
         self.tag() == other.tag()
             && match self.tag() {

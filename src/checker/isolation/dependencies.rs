@@ -36,7 +36,7 @@ pub(super) fn graph(txns: &Transactions, versions: &Versions, successors: &Succe
 
 /// The edge from the writer of `version` to that of its successor, unless other edges imply it.
 pub(super) fn ww_kind(txns: &Transactions, version: Version, next: Successor) -> Option<Kind> {
-    let is_ok = |write| txns.op(write).outcome() == Outcome::Ok;
+    let is_ok = |write| txns.outcome(write) == Outcome::Ok;
     match next.proof {
         Proof::Listed => Some(Kind::Ww),
         Proof::Unread if is_ok(version) && is_ok(next.write) => Some(Kind::Ww),

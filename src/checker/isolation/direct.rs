@@ -233,7 +233,7 @@ impl<'a> Flaws<'a> {
             }
             let ops = instance.story.iter().map(|&step| txns.op(step));
             let picture = Picture::Timeline { culprit: txns.op(*culprit).index(), legal: Vec::new() };
-            let steps = instance.story.iter().map(|&step| match txns.op(step).outcome() {
+            let steps = instance.story.iter().map(|&step| match txns.outcome(step) {
                 Outcome::Ok if flaw == &Flaw::LostUpdate && shows_own_append(txns, step) => {
                     format!("{}, with its own append at the end.", txns.clause(step))
                 }

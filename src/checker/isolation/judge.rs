@@ -12,6 +12,8 @@ const TRIAL_PER_STEP: u64 = 400;
 const TRIAL_SPARE: u64 = 1 << 20;
 /// So many of the transactions that broke one level are tried against a weaker one, before the whole.
 const MAX_RETRIED: usize = 200;
+/// By how many records the commits may be out of real-time order, in each of the searches that assume so.
+const SLACKS: [u64; 3] = [0, 300, 5000];
 
 pub(super) struct Judge<'a> {
     pub evidence: &'a Evidence<'a>,
@@ -30,7 +32,8 @@ pub(super) fn excerpt_breaks(txns: &Transactions, rule: Rule, effort: &mut Effor
     let evidence = Evidence::new(txns, &[], rule.class);
     Ok(match rule.is_strong() {
         true => {
-            evidence.flaws.break_rule(rule) || matches!(search(&evidence, rule, effort)?, Found::Nothing(_))
+            evidence.flaws.break_rule(rule)
+                || matches!(search(&evidence, rule, None, effort)?, Found::Nothing(_))
         }
         false => !sources::exist(&evidence, rule, effort)?,
     })
@@ -103,7 +106,8 @@ impl<'a> Judge<'a> {
         if rule.class == Class::Uncommitted && evidence.txns.has_repeats() {
             return sources::exist(&Evidence::new(evidence.txns, &[], rule.class), rule, &mut effort(self));
         }
-        if !rule.is_strong() && evidence.versions.open.is_empty() {
+        // Vector clocks grow with the number of processes, so for causality too the search is worth a trial.
+        if rule.class < Class::Causal && evidence.versions.open.is_empty() {
             return Ok(!evidence.breaks(rule, &mut effort(self))?);
         }
         // A stronger level leaves the search fewer choices, and most histories keep one.
@@ -111,6 +115,7 @@ impl<'a> Judge<'a> {
             if self.known(stronger).is_none()
                 && !self.given_up.contains(&stronger)
                 && !self.breaks_again(stronger)
+                && !(stronger.order == Order::None && self.keeps_near_real_time(stronger))
             {
                 match self.search(stronger, self.trial()) {
                     Err(Stop::Replay) => return Err(Stop::Replay),
@@ -156,11 +161,23 @@ impl<'a> Judge<'a> {
     }
 
     fn search(&mut self, rule: Rule, mut effort: Effort) -> Result<bool, Stop> {
-        match search(self.evidence, rule, &mut effort)? {
+        match search(self.evidence, rule, None, &mut effort)? {
             Found::Order => self.kept.push(rule),
             Found::Nothing(suspects) => self.broken.push((rule, suspects)),
         }
         Ok(self.has_proved(rule))
+    }
+
+    /// With no order of calls to hold it, a search can stray far before it meets a dead end. But a store whose
+    /// reads are stale mostly still commits in real time, or nearly, so those orders are tried first.
+    fn keeps_near_real_time(&mut self, rule: Rule) -> bool {
+        let records = self.evidence.txns.history.records();
+        let keeps = SLACKS.into_iter().filter(|&slack| slack < records).any(|slack| {
+            let mut effort = self.effort().limited_to(self.trial_work() / SLACKS.len() as u64);
+            matches!(search(self.evidence, rule, Some(slack), &mut effort), Ok(Found::Order))
+        });
+        self.kept.extend(keeps.then_some(rule));
+        keeps
     }
 
     /// Whether the transactions that were last blamed break `rule` too.

@@ -107,7 +107,7 @@ pub(super) fn successors(txns: &Transactions, versions: &Versions, supposed: &[S
             if is_committed(write) && lists.places[write as usize] == place {
                 pairs.push(after(last, write, Proof::Listed));
                 last = write;
-                last_ok = Some(write).filter(|&it| txns.op(it).outcome() == Outcome::Ok).or(last_ok);
+                last_ok = Some(write).filter(|&it| txns.outcome(it) == Outcome::Ok).or(last_ok);
             }
         }
         let is_first = |&write: &StepId| !txns.step(write).own_write().is_some_and(is_unread);
@@ -278,8 +278,7 @@ impl<'a> Lists<'a> {
                 if !committed[step.txn as usize] {
                     flaws.aborted_read(read(), write);
                     failed = Some(write);
-                } else if let Some(failed) = failed.take().filter(|_| txns.op(write).outcome() == Outcome::Ok)
-                {
+                } else if let Some(failed) = failed.take().filter(|_| txns.outcome(write) == Outcome::Ok) {
                     flaws.dirty_update(read(), failed, write);
                 }
             }

@@ -304,7 +304,12 @@ impl<'h> Transactions<'h> {
     }
 
     pub fn failed(&self, step: StepId) -> bool {
-        self.outcomes[self.step(step).txn as usize] == Outcome::Fail
+        self.outcome(step) == Outcome::Fail
+    }
+
+    /// That of the transaction that a step belongs to.
+    pub fn outcome(&self, step: StepId) -> Outcome {
+        self.outcomes[self.step(step).txn as usize]
     }
 
     /// A step of the transaction of `read` on a key that both it and that of `write` write. The key of

@@ -1,5 +1,7 @@
 //! What the search puts in order, and the part of that order which is known from the start.
 
+use std::collections::VecDeque;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::checker::isolation::evidence::Evidence;
@@ -29,12 +31,12 @@ pub(super) struct Events<'a> {
 }
 
 impl<'a> Events<'a> {
-    /// The events, with the edges that hold in every legal order.
-    pub fn new(evidence: &Evidence<'a>, rule: Rule) -> (Self, Vec<Before>) {
+    /// The events, with the edges that hold in every legal order, and those that a `slack` adds.
+    pub fn new(evidence: &Evidence<'a>, rule: Rule, slack: Option<u64>) -> (Self, Vec<Before>) {
         let txns = evidence.txns;
         let spans = vec![(NONE, NONE); txns.count() as usize];
         let mut events = Self { txns, order: rule.order, spans, owners: Vec::new(), laid_out: 0 };
-        let mut edges = events.lay_out(&takes_part(evidence), rule.class);
+        let mut edges = events.lay_out(&takes_part(evidence), rule.class, slack);
         events.laid_out = events.count() as Point;
         if rule.order == Order::Process {
             let sessions = sessions(txns).filter(|&(_, txn)| events.has(txn));
@@ -83,22 +85,23 @@ impl<'a> Events<'a> {
     }
 
     /// Numbers the points. Returns the edges within transactions, and those of real time if it counts.
-    fn lay_out(&mut self, takes_part: &[bool], class: Class) -> Vec<Before> {
-        let txns = self.txns;
+    fn lay_out(&mut self, takes_part: &[bool], class: Class, slack: Option<u64>) -> Vec<Before> {
+        let (txns, is_timed) = (self.txns, self.order == Order::Realtime);
         let mut edges = Vec::new();
         // Real time runs through a chain of moments: one for each call that follows a result.
-        let (mut now, mut ended) = (NONE, Vec::new());
+        let (mut now, mut ended) = (NONE, VecDeque::new());
         let mut called_after = vec![NONE; txns.count() as usize];
         for (moment, txn) in timeline(txns).filter(|&(_, txn)| takes_part[txn as usize]) {
-            let is_call = matches!(moment, Moment::Call);
-            if is_call && !ended.is_empty() {
-                let next = self.add(NONE);
-                edges.extend(ended.drain(..).chain((now != NONE).then_some(now)).map(|point| (point, next)));
-                now = next;
-            }
-            if is_call {
+            if let Moment::Call = moment {
+                let op = txns.txn(txn);
+                let over = ended.partition_point(|&(end, _)| end + slack.unwrap_or(0) < op.index());
+                if over > 0 {
+                    let (next, before) = (self.add(NONE), ended.drain(..over).map(|(_, commit)| commit));
+                    edges.extend(before.chain((now != NONE).then_some(now)).map(|point| (point, next)));
+                    now = next;
+                }
                 called_after[txn as usize] = now;
-                if txns.txn(txn).outcome() == Outcome::Ok {
+                if op.outcome() == Outcome::Ok {
                     continue;
                 }
             }
@@ -108,10 +111,13 @@ impl<'a> Events<'a> {
             let commit =
                 if class == Class::Snapshot && has(true) && has(false) { self.add(txn) } else { start };
             self.spans[txn as usize] = (start, commit);
-            let own = [(called_after[txn as usize], start), (start, commit)];
-            edges.extend(own.into_iter().filter(|&(from, to)| from != NONE && from != to));
-            if !is_call && self.order == Order::Realtime {
-                ended.push(commit);
+            edges.extend((start != commit).then_some((start, commit)));
+            if is_timed || slack.is_some() && has(true) {
+                let (called, first) = (called_after[txn as usize], if is_timed { start } else { commit });
+                edges.extend((called != NONE).then_some((called, first)));
+                if let Moment::Return(end) = moment {
+                    ended.push_back((end, commit));
+                }
             }
         }
         edges
@@ -147,14 +153,21 @@ impl<'a> Events<'a> {
         self.owner(point).map_or(0..0, |txn| self.txns.steps_of(txn))
     }
 
+    /// Whether nothing is written at `point`, so that moving it cannot spoil the reads of others.
+    pub fn only_reads(&self, point: Point) -> bool {
+        self.owner(point).is_some_and(|txn| {
+            self.commit(txn) != point || !self.txns.steps_of(txn).any(|id| self.txns.step(id).is_write())
+        })
+    }
+
     /// For each point, the number of a chain, or `NONE`. The known edges put the points of one chain in
     /// one order: those of a process, or the moments of real time.
     pub fn chains(&self) -> Vec<u32> {
         let mut numbers = FxHashMap::default();
         let chain = |point| match (self.order, self.owner(point).map(|txn| self.txns.txn(txn))) {
-            (Order::Realtime, None) if point < self.laid_out => 0,
+            (_, None) if point < self.laid_out => 0,
             (Order::Process, Some(op)) if op.outcome() == Outcome::Ok => {
-                let count = numbers.len() as u32;
+                let count = numbers.len() as u32 + 1;
                 *numbers.entry(op.process()).or_insert(count)
             }
             _ => NONE,

@@ -42,10 +42,18 @@ pub(super) enum Found {
 }
 
 /// Decides a strong `rule`. The history must have no flaw that it forbids.
-pub(super) fn search(evidence: &Evidence, rule: Rule, effort: &mut Effort) -> Result<Found, Stop> {
+///
+/// With a `slack`, it looks only at orders in which writers commit in real-time order, give or take so many
+/// records. That is much quicker, but then only a pass says anything.
+pub(super) fn search(
+    evidence: &Evidence,
+    rule: Rule,
+    slack: Option<u64>,
+    effort: &mut Effort,
+) -> Result<Found, Stop> {
     let txns = evidence.txns;
     effort.fits(txns.bytes(SEARCH))?;
-    let (events, edges) = Events::new(evidence, rule);
+    let (events, edges) = Events::new(evidence, rule, slack);
     let owners = |points: Vec<Point>| {
         let mut named = FxHashSet::default();
         points.into_iter().filter_map(|point| events.owner(point)).filter(|&txn| named.insert(txn)).collect()
@@ -55,6 +63,7 @@ pub(super) fn search(evidence: &Evidence, rule: Rule, effort: &mut Effort) -> Re
         Err(cycle) => return Ok(Found::Nothing(owners(cycle))),
     };
     let mut search = Search {
+        events: &events,
         reads: Reads::new(evidence, &events, &mut schedule),
         repeats: Repeats::new(evidence, &events),
         lessons: Lessons::default(),
@@ -106,6 +115,7 @@ impl Grounds {
 }
 
 struct Search<'a> {
+    events: &'a Events<'a>,
     schedule: Schedule,
     reads: Reads<'a>,
     repeats: Repeats<'a>,
@@ -129,20 +139,27 @@ impl Search<'_> {
             .or_else(|| self.reads.remedies(&mut self.schedule))
     }
 
-    /// Takes the nearest remedy that is possible. Fails with what blocks them all.
-    fn take_one(&mut self, remedies: Vec<Before>) -> Result<(), Obstacles> {
+    /// Takes the remedy that is likely to disturb least. Fails with what blocks them all.
+    fn take_one(&mut self, mut remedies: Vec<Before>) -> Result<(), Obstacles> {
         let schedule = &mut self.schedule;
         schedule.work += remedies.len();
+        // A stale snapshot is put back in time, however far, and the order of the writes stays as it is.
+        let harmless = (remedies.iter().filter(|remedy| self.events.only_reads(remedy.0)))
+            .find_map(|&remedy| schedule.lone_shift(remedy));
+        remedies.retain(|&remedy| harmless.as_ref().is_none_or(|shift| shift.wanted != remedy));
         let distance =
             |remedy: Before| Reverse((schedule.place(remedy.0) - schedule.place(remedy.1), remedy));
         let mut remedies: BinaryHeap<_> = remedies.into_iter().map(distance).collect();
         let mut obstacles = Obstacles::default();
-        let shift = loop {
-            let Some(Reverse((_, remedy))) = remedies.pop() else { return Err(obstacles) };
-            if let Probe::Possible(shift) = schedule.probe(remedy, usize::MAX, &mut obstacles) {
-                break shift;
-            }
+        let nearest = || {
+            std::iter::from_fn(|| remedies.pop()).find_map(|Reverse((_, remedy))| {
+                match schedule.probe(remedy, usize::MAX, &mut obstacles) {
+                    Probe::Possible(shift) => Some(shift),
+                    _ => None,
+                }
+            })
         };
+        let Some(shift) = harmless.or_else(nearest) else { return Err(obstacles) };
         obstacles.points.extend(<[Point; 2]>::from(shift.wanted));
         let limit = schedule.work + SECOND_OPINION;
         let is_forced = std::iter::from_fn(|| remedies.pop()).all(|Reverse((_, remedy))| {

@@ -115,6 +115,17 @@ impl Schedule {
         self.added[edge as usize].ends.into()
     }
 
+    /// The shift that moves only the first point of `wanted`, back to before the second, if no edge forbids it.
+    pub fn lone_shift(&self, wanted: Before) -> Option<Shift> {
+        let known = |edge: EdgeId| self.added.get(edge as usize);
+        let added = std::iter::successors(known(self.heads[wanted.0 as usize][BACKWARD]), |it| {
+            known(it.next[BACKWARD])
+        });
+        let mut before = self.fixed[BACKWARD].of(wanted.0).iter().copied().chain(added.map(|it| it.ends[0]));
+        let is_free = before.all(|point| self.has((point, wanted.1)));
+        is_free.then(|| Shift { wanted, points: vec![wanted.0], direction: BACKWARD })
+    }
+
     /// Finds out what it takes to have `wanted`, which does not hold now. If a path runs the other way,
     /// it is added to `obstacles`.
     ///
