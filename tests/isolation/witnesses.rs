@@ -2,8 +2,11 @@
 
 use chaos::checker::Consistency::*;
 use chaos::checker::{Anomaly, Picture};
+use chaos::history::Builder;
+use serde_json::json;
 
 use crate::anomalies::{judge, shows};
+use crate::{REGISTERS, check};
 
 fn indexes(anomaly: &Anomaly) -> Vec<u64> {
     anomaly.operations.iter().map(|op| op.index).collect()
@@ -101,4 +104,13 @@ fn a_witness_is_where_the_anomaly_first_shows() {
     let script = "0: append x 1, append y 1 | 1: append x 2, append y 2 | 2: r x [1,2], r y [2,1] \
                   | 0: append x 3, append y 3 | 2: r x [1,2,3], r y [2,1,3]";
     assert_eq!(indexes(&shows(script, ReadUncommitted, "G0", &[]).anomalies[0]), [0, 2, 4]);
+}
+
+#[test]
+fn a_lost_update_shows_when_the_second_of_the_two_commits() {
+    let [slow, quick] = [1, 2].map(|value| json!([["r", "x", null], ["w", "x", value]]));
+    let mut history = Builder::new();
+    history.call(0, "txn", &slow).call(1, "txn", &quick).ok(1, &quick).ok(0, &slow);
+    let anomaly = check(&history.finish().unwrap(), REGISTERS, SnapshotIsolation).anomalies.remove(0);
+    assert_eq!((anomaly.name.as_str(), anomaly.first_shown_by().unwrap().index), ("lost-update", 0));
 }

@@ -118,7 +118,7 @@ impl<'a> Flaws<'a> {
     pub fn incompatible_order(&mut self, one: StepId, other: StepId, shared: u32) {
         let txns = self.txns;
         let (first, second) = (one.min(other), one.max(other));
-        self.add(Flaw::IncompatibleOrder, second, || {
+        self.add(Flaw::IncompatibleOrder, last_to_end(txns, first, second), || {
             let element =
                 |read, at| txns.elements(read).nth(at as usize).map(Value::brief).unwrap_or_default();
             let place = match shared.checked_sub(1) {
@@ -190,7 +190,7 @@ impl<'a> Flaws<'a> {
 
     fn lost_update(&mut self, first: StepId, second: StepId, version: Version) {
         let txns = self.txns;
-        self.add(Flaw::LostUpdate, second, || {
+        self.add(Flaw::LostUpdate, last_to_end(txns, first, second), || {
             let (one, other, key) = (txns.name(first), txns.name(second), txns.key(first));
             let story = [first, second].into_iter().flat_map(|read| {
                 let write = last_write(txns, read);
@@ -246,6 +246,11 @@ impl<'a> Flaws<'a> {
         }
         anomalies
     }
+}
+
+/// A flaw of two reads shows only once both of their transactions have ended.
+fn last_to_end(txns: &Transactions, one: StepId, other: StepId) -> StepId {
+    std::cmp::max_by_key(one, other, |&read| txns.op(read).return_index())
 }
 
 fn shows_own_append(txns: &Transactions, step: StepId) -> bool {
