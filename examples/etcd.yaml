@@ -30,7 +30,7 @@ tests:
   - name: unfenced-lock
     db: etcd
     workload:
-      lock: { fenced: false, mix: { stall: 5 } }
+      lock: { fenced: false }
     time: 8s
     tries: 3
     expect: invalid
@@ -38,5 +38,5 @@ tests:
   - name: fenced-lock
     db: etcd
     workload:
-      lock: { fenced: true, mix: { stall: 5 } }
+      lock: { fenced: true }
     time: 8s

@@ -32,7 +32,7 @@ pub struct LockWorkload {
     /// linearizable: reads of the guarded value must be fresh. eventual: they need not be. Default: what the database promises.
     consistency: Option<Consistency>,
     /// How often a client reads, takes the lock and writes, or takes it and stalls past its lease before the last write.
-    /// Default: {read: 5, write: 10, stall: 1}.
+    /// Default: {read: 5, write: 10, stall: 5}.
     mix: Mix<Self>,
     #[serde(skip)]
     steps: HashMap<usize, NextStep>,
@@ -64,7 +64,7 @@ impl Default for LockWorkload {
 }
 
 impl Weighted for LockWorkload {
-    const WEIGHTS: &'static [(&'static str, usize)] = &[("read", 5), ("write", 10), ("stall", 1)];
+    const WEIGHTS: &'static [(&'static str, usize)] = &[("read", 5), ("write", 10), ("stall", 5)];
 }
 
 fn read() -> Request {
