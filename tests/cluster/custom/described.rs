@@ -15,7 +15,10 @@ fn run_with_python(project: &Project, file: impl AsRef<OsStr>) -> Ran {
 fn redis_loses_acknowledged_writes_on_failover_and_not_without() {
     let project = Project::new("");
     run_with_python(&project, repository("examples/redis/tests.yaml")).exits(0);
-    assert_eq!(project.anomalies("failover"), ["lost-element"]);
+    // While there are two masters, a read from one lacks what the other has acknowledged.
+    let mut anomalies = project.anomalies("failover");
+    anomalies.retain(|name| name != "stale-read");
+    assert_eq!(anomalies, ["lost-element"]);
     assert!(project.read("store/latest/failover/n1/sentinel.log").contains("+switch-master"));
     assert_eq!(project.result("no-failover")["verdict"], "valid");
     assert_eq!(project.notes("no-failover", "inject")[0]["nodes"][0], "n1");
