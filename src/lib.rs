@@ -12,6 +12,8 @@
 //! `Nemesis` or a model, add them to a `Registry`, and call its `main`. `docs/extending.md` is a
 //! tutorial, and `examples/tickets` a whole program.
 
+#![warn(missing_docs)]
+
 pub mod checker;
 #[doc(hidden)]
 pub mod cli;

@@ -103,13 +103,8 @@ impl TlsFiles {
             authorities.into_iter().filter(|it| roots.add(it.clone()).is_ok()).collect();
         ensure!(!roots.is_empty(), "there is no authority to trust; give `tls` a `ca` with its certificate");
 
-        // The MySQL driver takes the default provider of the process. It fails only if there is one already.
-        #[allow(deprecated, reason = "SSH needs ring anyway")]
-        let provider = rustls::crypto::ring::default_provider();
-        provider.clone().install_default().ok();
-        let config =
-            ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
-        let config = config.with_root_certificates(roots);
+        crate::os::choose_tls_provider();
+        let config = ClientConfig::builder().with_root_certificates(roots);
         let identity = self.cert.as_ref().zip(self.key.as_ref());
         let identity = identity.map(|(cert, key)| (folder.join(cert), folder.join(key)));
         let config = match &identity {

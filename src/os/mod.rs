@@ -81,9 +81,15 @@ pub enum Activity {
 /// Hears every [`Activity`].
 pub type Observer = Arc<dyn Fn(Activity) + Send + Sync>;
 
+/// Makes ring the cryptography of every TLS connection, as it is that of SSH. The drivers take the process's default.
+pub fn choose_tls_provider() {
+    // It fails only if there is a default already.
+    #[allow(deprecated, reason = "SSH needs ring anyway, and tests need no post-quantum secrecy")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+}
+
 /// An HTTP client that sends each request once, whatever the answer.
 pub fn http_client() -> reqwest::ClientBuilder {
-    #[allow(deprecated, reason = "SSH needs ring anyway, and downloads need no post-quantum secrecy")]
-    rustls::crypto::ring::default_provider().install_default().ok();
+    choose_tls_provider();
     reqwest::Client::builder().retry(reqwest::retry::never())
 }

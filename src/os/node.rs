@@ -23,16 +23,6 @@ pub fn quote(word: &str) -> String {
     shlex::Quoter::new().allow_nul(true).quote(word).expect("only a NUL can fail").into_owned()
 }
 
-/// A command that ran to its end and failed, as opposed to one whose connection was lost.
-#[derive(Debug, thiserror::Error)]
-#[error("{node}: {}", if stderr.is_empty() { format!("{name} exited with status {status}") } else { stderr.clone() })]
-pub(crate) struct CommandFailed {
-    node: String,
-    name: String,
-    pub status: u32,
-    pub stderr: String,
-}
-
 /// One machine of a cluster. Clones are cheap and share one SSH session.
 #[derive(Clone)]
 pub struct Node(pub(super) Arc<NodeState>);
@@ -166,7 +156,8 @@ impl Node {
         }
         let name =
             label.unwrap_or_else(|| format!("`{}`", script.split_whitespace().next().unwrap_or_default()));
-        Err(CommandFailed { node, name, status, stderr }.into())
+        let cause = if stderr.is_empty() { format!("{name} exited with status {status}") } else { stderr };
+        Err(anyhow!("{node}: {cause}"))
     }
 
     /// The same node over an SSH connection of its own, where nothing waits behind an upload or a log.

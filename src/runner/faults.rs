@@ -41,7 +41,7 @@ pub struct Faults<'a> {
 }
 
 /// What the schedule does next.
-enum Turn {
+enum Action {
     Strike(Step),
     /// Strike, because a line has appeared in a log.
     React(Triggered),
@@ -83,7 +83,7 @@ impl<'a> Faults<'a> {
         let (timed, waiting) = schedule.iter().partition(|step| step.at.is_some());
         let (sender, triggered) = mpsc::unbounded_channel();
         tokio::select! {
-            done = self.take_turns(timed, triggered, stop) => done?,
+            done = self.follow(timed, triggered, stop) => done?,
             Err(error) = triggers::listen(&test.plan, waiting, logs, sender) => return Err(error),
         }
         for (position, Named { name, .. }) in
@@ -101,7 +101,7 @@ impl<'a> Faults<'a> {
         Ok(())
     }
 
-    async fn take_turns(
+    async fn follow(
         &mut self,
         timed: Vec<Step>,
         mut triggered: mpsc::UnboundedReceiver<Triggered>,
@@ -110,23 +110,23 @@ impl<'a> Faults<'a> {
         self.zero = Instant::now();
         let (end, mut timed) = (self.zero + self.trial.test.plan.time.0, timed.into_iter().peekable());
         loop {
-            let turn = tokio::select! {
+            let action = tokio::select! {
                 biased;
-                () = stop.cancelled() => Turn::End,
-                Some(triggered) = triggered.recv() => Turn::React(triggered),
-                turn = self.wait_for_turn(timed.peek().copied(), end) => turn,
+                () = stop.cancelled() => Action::End,
+                Some(triggered) = triggered.recv() => Action::React(triggered),
+                action = self.next_action(timed.peek().copied(), end) => action,
             };
-            match turn {
-                Turn::Heal => self.heal_next(stop).await?,
-                Turn::Skip => drop(timed.next()),
-                Turn::Strike(step) => {
+            match action {
+                Action::Heal => self.heal_next(stop).await?,
+                Action::Skip => drop(timed.next()),
+                Action::Strike(step) => {
                     timed.next();
                     self.strike(step, None, stop).await?;
                 }
-                Turn::React(Triggered { step, node, line }) => {
+                Action::React(Triggered { step, node, line }) => {
                     self.strike(step, Some((node, line)), stop).await?
                 }
-                Turn::End => break,
+                Action::End => break,
             }
         }
         while self.in_force().next().is_some() {
@@ -136,27 +136,27 @@ impl<'a> Faults<'a> {
     }
 
     /// Waits until the schedule has something to do. `next` is the timed step that is still to come first.
-    async fn wait_for_turn(&mut self, next: Option<Step>, end: Instant) -> Turn {
+    async fn next_action(&mut self, next: Option<Step>, end: Instant) -> Action {
         let next = next.and_then(|step| Some((step, step.at?)));
         let first_to_end = self.in_force().min_by_key(|struck| struck.ends);
         if let Some(struck) = first_to_end.filter(|struck| next.is_none_or(|(_, at)| struck.ends <= at)) {
             sleep_until(struck.has_lasted).await;
-            return Turn::Heal;
+            return Action::Heal;
         }
         let Some((step, at)) = next else {
             self.wait_for_recovery(end).await;
             sleep_until(end).await;
-            return Turn::End;
+            return Action::End;
         };
         let has_struck = self.has_struck[step.nemesis];
         if step.waits_for_recovery {
             self.wait_for_recovery(if has_struck { end } else { end + OVERTIME }).await;
         }
         if has_struck && self.zero + at + step.length / 2 > end {
-            return Turn::Skip;
+            return Action::Skip;
         }
         sleep_until(self.zero + at).await;
-        Turn::Strike(step)
+        Action::Strike(step)
     }
 
     /// `cause` is the log line that has triggered the step, if one has, and the node that wrote it.
