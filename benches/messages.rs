@@ -94,9 +94,11 @@ fn milliseconds(model: &str, file: &str) -> f64 {
     (0..5).map(time).min().unwrap().as_secs_f64() * 1000.0
 }
 
+type NewObject = fn() -> Object;
+
 fn main() {
     let sizes: Vec<usize> = std::env::args().filter_map(|word| word.parse().ok()).collect();
-    let models: [(&str, fn() -> Object); 4] = [
+    let models: [(&str, NewObject); 4] = [
         ("queue", queue),
         ("log", || log("append", "poll")),
         ("watch", || log("write", "watch")),

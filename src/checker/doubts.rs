@@ -1,5 +1,7 @@
 //! What a history says of its run, whatever its model: the doubts that keep it from passing, and its crashes.
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::evidence::Evidence;
 use super::{Anomaly, Judgement, Picture, Settings, Verdict};
 use crate::history::{Counts, History, Note, Outcome, seconds};
@@ -76,13 +78,15 @@ fn untested_operations(history: &History, notes: &mut Vec<String>) -> Vec<String
 }
 
 fn noted_doubts(history: &History) -> Vec<String> {
-    let (mut doubts, mut faults) = (Vec::new(), rustc_hash::FxHashMap::default());
+    let (mut doubts, mut faults, mut held) = (Vec::new(), FxHashMap::default(), FxHashSet::default());
     for at in history.notes() {
         match &at.note {
             Note::Inject { id, fault, .. } => drop(faults.insert(id, fault.as_str())),
+            Note::Verify { id, held: true, .. } => drop(held.insert(*id)),
             Note::Verify { id, held: false, detail } => {
                 let fault = faults.get(id).unwrap_or(&"unnamed");
-                doubts.push(format!("A fault did not take hold: {fault} ({detail})."));
+                let failure = if held.contains(id) { "last" } else { "take hold" };
+                doubts.push(format!("A fault did not {failure}: {fault} ({detail})."));
             }
             Note::Doubt { detail } => {
                 doubts.push(format!("The run is in doubt: {}.", detail.trim_end_matches('.')))

@@ -104,6 +104,7 @@ impl TlsFiles {
         ensure!(!roots.is_empty(), "there is no authority to trust; give `tls` a `ca` with its certificate");
 
         crate::os::choose_tls_provider();
+        #[allow(deprecated, reason = "the default provider is the one that was just chosen")]
         let config = ClientConfig::builder().with_root_certificates(roots);
         let identity = self.cert.as_ref().zip(self.key.as_ref());
         let identity = identity.map(|(cert, key)| (folder.join(cert), folder.join(key)));

@@ -99,6 +99,7 @@ wsrep_sst_method=rsync
         };
         Ok(match (level.as_deref(), checks_snapshots.as_deref()) {
             (Some("READ-UNCOMMITTED"), _) => Consistency::ReadUncommitted.into(),
+            (Some("READ-COMMITTED"), _) if waits & 1 == 1 => Promise::FRESH_READ_COMMITTED,
             (Some("READ-COMMITTED"), _) => Consistency::ReadCommitted.into(),
             (_, Some("ON")) => snapshot.into(),
             // A write then acts on the newest row, whatever a plain read saw.

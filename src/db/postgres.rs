@@ -125,12 +125,12 @@ impl Postgres {
     async fn promise(&self, cluster: &Cluster) -> Result<Promise> {
         let level = self.open(cluster, primary(cluster)).await?.value("SHOW transaction_isolation").await?;
         Ok(match (level.as_deref(), self.reads) {
-            (Some("serializable"), ReadsFrom::Primary) => Consistency::StrictSerializable,
-            (Some("repeatable read"), ReadsFrom::Primary) => Consistency::StrongSnapshotIsolation,
             // A standby shows commits in the order of the log, and the primary in another: a long fork.
-            _ => Consistency::ReadCommitted,
-        }
-        .into())
+            (_, ReadsFrom::Standby) => Consistency::ReadCommitted.into(),
+            (Some("serializable"), _) => Consistency::StrictSerializable.into(),
+            (Some("repeatable read"), _) => Consistency::StrongSnapshotIsolation.into(),
+            _ => Promise::FRESH_READ_COMMITTED,
+        })
     }
 }
 

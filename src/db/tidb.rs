@@ -112,7 +112,9 @@ impl Tidb {
             true => Consistency::SnapshotIsolation,
             false => Consistency::StrongSnapshotIsolation,
         };
-        Ok(if is_read_committed {
+        Ok(if is_read_committed && snapshot == Consistency::StrongSnapshotIsolation {
+            Promise::FRESH_READ_COMMITTED
+        } else if is_read_committed {
             Consistency::ReadCommitted.into()
         } else if is_pessimistic && !locks_reads {
             // A write then acts on the newest row, whatever a plain read saw: lost updates are allowed.

@@ -305,7 +305,7 @@ impl<'a> Faults<'a> {
         let Struck { ref fault, nemesis, ends, has_lasted, took_hold, .. } = self.struck[position];
         stop.run_until_cancelled(sleep_until(has_lasted)).await;
         if took_hold && let Err(error) = within(self.trial, nemesis.it.verify_again(fault)).await {
-            let detail = format!("it did not last: {error:#}");
+            let detail = format!("just before its end, {error:#}");
             recorder.note(Note::Verify { id: fault.id, held: false, detail });
         }
         if self.undo(position).await.is_err() {

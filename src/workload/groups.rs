@@ -64,7 +64,7 @@ impl Groups {
     }
 
     fn check(&self, promise: Promise) -> Settings {
-        check("rw-register", self.consistency.unwrap_or(promise.read_or_write_only))
+        check("rw-register", self.consistency.unwrap_or(promise.read_or_write_level()))
     }
 
     fn read_back(&self, reader: Seat) -> Vec<Request> {
@@ -119,7 +119,7 @@ impl Workload for Sequential {
 
     fn check(&self, _: usize, promise: Promise) -> Settings {
         // The order of a client's own transactions is the whole question.
-        let with_sessions = match promise.read_or_write_only {
+        let with_sessions = match promise.read_or_write_level() {
             Consistency::StrictSerializable
             | Consistency::StrongSessionSerializable
             | Consistency::Serializable => Consistency::StrongSessionSerializable,

@@ -118,7 +118,10 @@ fn a_fault_that_is_undone_midway_makes_a_pass_unknown() {
     assert_eq!(doubts.len(), rows.len(), "{doubts:#?}");
     for (doubt, (.., wanted)) in doubts.iter().zip(rows) {
         let detail = doubt["detail"].as_str().unwrap();
-        assert!(detail.starts_with("it did not last") && detail.contains(wanted), "{wanted}: {doubts:#?}");
+        assert!(
+            detail.starts_with("just before its end") && detail.contains(wanted),
+            "{wanted}: {doubts:#?}"
+        );
     }
     assert_nothing_left(&project, &["n1", "n2", "n3"]);
 }

@@ -1,5 +1,7 @@
 //! etcd's JSON gateway: connecting, logging in, one call, and a stream.
 
+use std::sync::OnceLock;
+
 use anyhow::{Context, Result};
 use reqwest::StatusCode;
 use serde_json::{Value, json};
@@ -12,11 +14,18 @@ pub struct Gateway {
     /// With no path.
     url: String,
     token: Option<String>,
+    /// The id of the member that gave the first answer.
+    member: OnceLock<Value>,
 }
 
 impl Gateway {
     pub fn plain(host: &str, port: u16) -> Result<Self> {
-        Ok(Self { http: http::builder().build()?, url: http::url(host, port, ""), token: None })
+        Ok(Self {
+            http: http::builder().build()?,
+            url: http::url(host, port, ""),
+            token: None,
+            member: OnceLock::new(),
+        })
     }
 
     pub async fn secure(host: &str, port: u16, tls: &Tls) -> Result<Self> {
@@ -24,7 +33,7 @@ impl Gateway {
             .tls_backend_preconfigured(tls.credentials.config.clone())
             .resolve_to_addrs(&tls.server_name, &tls::addresses(host, port).await?);
         let url = http::url(&tls.server_name, port, "").replacen("http", "https", 1);
-        Ok(Self { http: http.build()?, url, token: None })
+        Ok(Self { http: http.build()?, url, token: None, member: OnceLock::new() })
     }
 
     /// Once the token has expired, a call fails, and so the client is replaced by one that logs in again.
@@ -58,10 +67,19 @@ impl Gateway {
         let (status, bytes) = (response.status(), response.bytes().await?);
         let answer: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         if status.is_success() && !answer["header"].is_null() {
-            return Ok(answer);
+            return self.check_member(&answer["header"]["member_id"]).map(|()| answer);
         }
         // Even a time-out or a change of leader leaves a proposal that may yet be committed.
         Err(Failure::Unknown(complaint(status, &bytes)))
+    }
+
+    /// HTTP reconnects without saying so, and behind a load balancer it may then reach another member,
+    /// which owes this session nothing. The failure makes the client go on as a new process.
+    fn check_member(&self, member: &Value) -> Result<(), Failure> {
+        match self.member.get_or_init(|| member.clone()) == member {
+            true => Ok(()),
+            false => Err(Failure::Unknown("another member answered than before".to_owned())),
+        }
     }
 
     /// A call that is answered again and again.
@@ -108,5 +126,31 @@ impl Answers {
         let mut answer: Value = serde_json::from_slice(&line).unwrap_or_default();
         let result = answer.get_mut("result").with_context(|| complaint(self.response.status(), &line))?;
         Ok(result.take())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_session_ends_when_a_load_balancer_moves_it_to_another_member() {
+        let balancer = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let gateway = Gateway::plain("127.0.0.1", balancer.local_addr().unwrap().port()).unwrap();
+        let mut outcomes = Vec::new();
+        for member in [1, 1, 2] {
+            let serve = async {
+                let mut stream = balancer.accept().await.unwrap().0;
+                while stream.read_u8().await.unwrap() != b'}' {}
+                let answer = json!({ "header": { "member_id": member } });
+                stream.write_all(format!("HTTP/1.0 200 OK\r\n\r\n{answer}").as_bytes()).await.unwrap();
+            };
+            let request = json!({});
+            outcomes.push(tokio::join!(gateway.call("/", &request), serve).0.map(drop));
+        }
+        let moved = Failure::Unknown("another member answered than before".to_owned());
+        assert_eq!(outcomes, [Ok(()), Ok(()), Err(moved)]);
     }
 }

@@ -22,6 +22,9 @@ pub struct Watcher {
     next: i64,
 }
 
+/// A key, and its new value unless it was deleted.
+type KeyChange = (i64, Option<i64>);
+
 impl EtcdClient {
     async fn open_watch(&self, from: i64) -> Result<Watcher, Failure> {
         let mut request = self.all_keys();
@@ -31,7 +34,7 @@ impl EtcdClient {
         Ok(Watcher { answers, next: from })
     }
 
-    fn changes_in(&self, answer: &Value) -> Result<Vec<(i64, (i64, Option<i64>))>> {
+    fn changes_in(&self, answer: &Value) -> Result<Vec<(i64, KeyChange)>> {
         let change = |event: &Value| {
             let (pair, is_delete) = (&event["kv"], event["type"] == "DELETE");
             let value = (!is_delete).then_some(number(&text(&pair["value"])?));

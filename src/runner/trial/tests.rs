@@ -290,7 +290,7 @@ async fn a_fault_that_has_not_lasted_is_a_doubt() {
     let (_, outcome) = run_with(vec![(second_proof, Mishap::Error)]).await;
     assert_eq!(
         outcome.judgement().summary,
-        "A fault did not take hold: fake (it did not last: verify failed)."
+        "A fault did not last: fake (just before its end, verify failed)."
     );
 }
 
