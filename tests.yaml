@@ -2,13 +2,12 @@
 #
 #   (cd vagrant && vagrant up) && chaos run tests.yaml
 #
-# With --lab it runs on this Linux machine instead, if that has about 12 GB of memory to spare.
+# With --lab it runs on this Linux machine instead, if that has 22 GiB of memory to spare.
 
 nodes: { vagrant: vagrant }
 db:
   tidb: { version: v8.5.1 }   # or `from:` a URL, an archive or a folder of the three servers
 time: 60s
-clients: 5
 
 tests:
   - name: bank

@@ -33,7 +33,7 @@ pub struct Judgement {
     pub verdict: Verdict,
     /// One sentence of why.
     pub summary: String,
-    /// One witness for each kind of anomaly, the gravest first. Empty unless the verdict is `Invalid`.
+    /// One witness for each kind of anomaly, the one to read first at the head. Empty unless the verdict is `Invalid`.
     #[serde(default)]
     pub anomalies: Vec<Anomaly>,
     /// The isolation levels that a history of transactions still satisfies.

@@ -39,7 +39,7 @@ pub struct Args {
     /// How many of those must show the anomaly [default: more than half]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     hits: Option<u32>,
-    /// The anomaly to keep, if the test shows several [default: the gravest]
+    /// The anomaly to keep, if the test shows several [default: the first listed]
     #[arg(long, value_name = "NAME")]
     anomaly: Option<String>,
     /// Where to keep a run of the result [default: shrink, in the test's folder]

@@ -67,7 +67,7 @@ fn find(path: &Path) -> Result<(TestDir, Vec<Anomaly>, Duration)> {
 }
 
 impl<'a> Case<'a> {
-    /// The invalid test at `path`, for the anomaly with this name or else its gravest.
+    /// The invalid test at `path`, for the anomaly with this name or else its first.
     pub fn read(path: &Path, anomaly: Option<&str>, registry: &'a Registry) -> Result<Self> {
         let (dir, anomalies, took) = find(path)?;
         let anomaly = anomalies.iter().find(|it| anomaly.is_none_or(|name| name == it.name));
