@@ -127,10 +127,12 @@ fn only_the_integrity_check_finds(db: &str, nodes: usize, damage: &str, finding:
 
 #[test]
 fn a_changed_byte_in_one_member_of_etcd_is_an_anomaly() {
-    // The key is `x`, and its value changes from AAAAAAAAA to BAAAAAAAA.
+    // The key is `x`, and its value changes from AAAAAAAAA to BAAAAAAAA. A commit that is under way can
+    // replace the page with a sound copy, so the change must be seen twice.
     let damage = r#". {{ conf }}/etcd.sh; file={{ data }}/etcd/member/snap/db
         ask kv/put '{"key":"eA==","value":"QUFBQUFBQUFB"}'
-        until ask kv/range '{"key":"eA=="}' | grep QkFB; do
+        is_changed() { ask kv/range '{"key":"eA=="}' | grep QkFB; }
+        until is_changed && sleep 2 && is_changed; do
           sleep 0.3
           for at in $(grep -abo AAAAAAAAA $file | cut -d : -f 1); do
             printf B | dd of=$file bs=1 seek=$at conv=notrunc

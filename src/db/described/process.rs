@@ -89,7 +89,7 @@ impl Process {
         let has_started = async |node: &Node| {
             let is_up = node.still_starting().await.is_empty();
             let port = self.port().map(|port| format!(" to listen on port {port}")).unwrap_or_default();
-            ensure!(is_up, "{}: it has not started{port}", node.name());
+            ensure!(is_up, "{} on {} has not started{port}", self.name, node.name());
             Ok(())
         };
         let is_ready = async || {

@@ -10,6 +10,11 @@ use crate::harness::{Project, Ran, repository};
 /// `cargo test --test cluster` builds no example, so this does.
 fn example(name: &str) -> String {
     let mut build = Command::new(env!("CARGO"));
+    // Cargo has set these for this test. ring's build script watches them, and would have everything built again.
+    let is_of_package = |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for name in std::env::vars().map(|(name, _)| name).filter(is_of_package) {
+        build.env_remove(name);
+    }
     build.current_dir(repository("")).args(["build", "--message-format=json", "--example", name]);
     let built = Ran::of(build.args((!cfg!(debug_assertions)).then_some("--release"))).exits(0).output;
     let executable =
