@@ -16,11 +16,7 @@ use crate::fixture::{HOSTILE, Records, anomaly, assert_has, counter, draw, finis
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
                      --disable-component-update --disable-sync --dump-dom";
 
-/// How a probe hands over what it saw: as JSON that comes unchanged through the dump of the page.
-const TELL: &str = r#"const tell = (seen) => {
-  const escape = (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  document.body.textContent = `SEEN${JSON.stringify(seen).replace(/[<>&\u00a0]/g, escape)}SEEN`;
-};"#;
+const TELL: &str = include_str!("tell.js");
 
 /// What `script` saw on the page, in a window of this `width`.
 fn probe(page: &Path, script: &str, width: u32) -> Value {

@@ -8,7 +8,7 @@
 
   /** @type {Set<string>} */
   const painted = new Set();
-  CanvasRenderingContext2D.prototype.fillText = (text) => void painted.add(text);
+  CanvasRenderingContext2D.prototype.fillText = (/** @type {string} */ text) => void painted.add(text);
   all("td button")[0].click();
   const faultZooms = !reset.hidden;
   reset.click();
