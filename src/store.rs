@@ -127,7 +127,7 @@ impl TestDir {
     pub fn read_test(&self) -> Result<StoredTest> {
         let mut test: StoredTest = read(&self.0.join("test.json"))?;
         // The history of 0.1.0 does not say whether its run finished, but only then was there a result.
-        test.check.needs_finish = test.check.final_reads && !self.0.join("result.json").exists();
+        test.check.needs_finish = !self.0.join("result.json").exists();
         Ok(test)
     }
 
