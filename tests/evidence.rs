@@ -96,6 +96,12 @@ fn a_weak_pass_is_marked_with_its_remedy() {
 }
 
 #[test]
+fn a_cut_off_node_that_serves_no_clients_is_no_weakness() {
+    let (code, judgement) = busy().partition("standby", 2000..4000).check();
+    assert_eq!((code, &judgement["weaknesses"]), (0, &Value::Null), "{judgement}");
+}
+
+#[test]
 fn a_crash_fails_a_valid_history() {
     let crash = json!({ "node": "n1", "process": "db", "detail": "died of SIGSEGV" });
     let (code, judgement) = busy().note(2000, "crash", crash).check();

@@ -121,6 +121,8 @@ impl RunEvidence {
                 unread.remove(node);
             }
         }
+        // A node that did not even get a final read serves no clients, as a standby that is never read from.
+        unread.retain(|node| history.ops().rev().any(|op| op.node() == Some(node)));
         let (uptime, has_contention) = (Uptime::of(history), has_contention(history, settings));
         Self { uptime, has_contention, has_faults: !faults.is_empty(), asked, answered, unread }
     }
