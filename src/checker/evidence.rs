@@ -214,7 +214,7 @@ fn keys(op: Op<'_>, independent: bool) -> Vec<Value<'_>> {
 
 fn only_reads(op: Op) -> bool {
     match steps(op) {
-        Some(mut steps) => steps.all(|(f, _)| f == Some("r")),
+        Some(mut steps) => steps.all(|(f, _)| matches!(f, Some("r" | "select"))),
         None => matches!(op.f(), "read" | "get" | "poll" | "watch"),
     }
 }
