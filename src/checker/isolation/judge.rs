@@ -112,11 +112,11 @@ impl<'a> Judge<'a> {
         }
         // A stronger level leaves the search fewer choices, and most histories keep one.
         for stronger in self.stronger_than(rule) {
-            if self.known(stronger).is_none()
-                && !self.given_up.contains(&stronger)
-                && !self.breaks_again(stronger)
-                && !(stronger.order == Order::None && self.keeps_near_real_time(stronger))
-            {
+            let is_settled = self.known(stronger).is_some()
+                || self.given_up.contains(&stronger)
+                || self.breaks_again(stronger)
+                || stronger.order == Order::None && self.keeps_near_real_time(stronger);
+            if !is_settled {
                 match self.search(stronger, self.trial()) {
                     Err(Stop::Replay) => return Err(Stop::Replay),
                     Err(_) => self.given_up.push(stronger),
