@@ -81,6 +81,18 @@ fn a_cluster_that_is_dead_for_nearly_all_of_the_test_is_unknown() {
 }
 
 #[test]
+fn slow_requests_do_not_hide_an_outage() {
+    let mut run = Run::default().client(2, "read", 8000..38_000, "fail");
+    for call in [0, 4000, 38_000] {
+        for (time, kind) in [(call, "invoke"), (call + 4000, "ok")] {
+            run.records.push((time, json!({ "process": 1, "type": kind, "f": "read", "value": 1 })));
+        }
+    }
+    let (_, judgement) = run.check();
+    assert!(judgement["evidence"].as_str().unwrap().contains("in 8.0 s of 42.0"), "{judgement}");
+}
+
+#[test]
 fn a_weak_pass_is_marked_with_its_remedy() {
     let alone = Run::default().client(1, "write", 0..10_000, "ok");
     let readers = Run::default().client(1, "read", 0..10_000, "ok").client(2, "read", 0..10_000, "ok");

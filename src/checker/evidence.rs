@@ -11,6 +11,8 @@ use crate::history::{FaultSpan, History, Note, Op, Outcome, Value};
 const SECOND: u64 = 1_000_000_000;
 /// A wait for the next success is an outage when it is longer than this, and than ten usual requests.
 const SHORTEST_OUTAGE: u64 = SECOND / 2;
+/// However slow requests are, a wait that is this much longer than a usual one is an outage.
+const LONGEST_DELAY: u64 = 5 * SECOND;
 /// With fewer successes than this, a pass is weak.
 const FEW: u64 = 100;
 
@@ -139,7 +141,8 @@ impl Uptime {
         let mut latencies: Vec<u64> = successes().map(|(call, result)| result.saturating_sub(call)).collect();
         let middle = latencies.len() / 2;
         let usual = if latencies.is_empty() { 0 } else { *latencies.select_nth_unstable(middle).1 };
-        let shortest_outage = SHORTEST_OUTAGE.max(usual.saturating_mul(10));
+        let shortest_outage =
+            usual.saturating_mul(10).clamp(SHORTEST_OUTAGE, usual.saturating_add(LONGEST_DELAY));
         drop(latencies);
 
         let end = workload().filter_map(span).map(|(_, result)| result).max().unwrap_or(0);
